@@ -1,0 +1,5 @@
+defaults:
+  - fashion
+  - _self_
+
+name: mnist

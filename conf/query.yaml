@@ -1,0 +1,13 @@
+defaults:
+  - hydra_setup
+  - _self_
+
+run: ???      # a run's folder, or a saved model
+task: ???     # score, impute or sample
+input: null   # a table; with task=sample, rows to complete
+output: ???   # .csv, .tsv, .parquet or .npy
+header: null  # whether the input has one [found out]
+n: null       # samples [100], or completions of each input row [1]
+seed: 0
+fill: likeliest  # what impute writes: likeliest, probability or max_product
+overwrite: false

@@ -1,0 +1,3 @@
+# @package _global_
+# The best training we know that ends in minutes.
+recipe: tuned

@@ -1,0 +1,45 @@
+"""Compare generative models of binary data at the same parameter count."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gencomp.api import fit, load, log_partition, save
+    from gencomp.circuits.regions import Leaves, Sums
+    from gencomp.data.images import BinarizedMNIST
+    from gencomp.data.table import TableData
+    from gencomp.models.circuit import Circuit
+    from gencomp.models.independent import Independent
+    from gencomp.models.mixture import Mixture
+    from gencomp.models.rbm import RBM
+    from gencomp.models.spns import RATSPN, SPN, DeepSPN
+    from gencomp.settings import InputError
+
+# Imported on first use, so that `--help` need not wait for torch.
+_HOMES = {
+    "api": ["fit", "load", "log_partition", "save"],
+    "circuits.regions": ["Leaves", "Sums"],
+    "data.images": ["BinarizedMNIST"],
+    "data.table": ["TableData"],
+    "models.circuit": ["Circuit"],
+    "models.independent": ["Independent"],
+    "models.mixture": ["Mixture"],
+    "models.rbm": ["RBM"],
+    "models.spns": ["DeepSPN", "RATSPN", "SPN"],
+    "settings": ["InputError"],
+}
+__all__ = [
+    "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent", "InputError",
+    "Leaves", "Mixture", "Sums", "TableData", "fit", "load", "log_partition", "save",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"gencomp.{home}"), name)
+    raise AttributeError(f"module 'gencomp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

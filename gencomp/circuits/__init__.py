@@ -1,0 +1,1 @@
+"""Sum-product networks as tensors: region graphs and exact passes."""

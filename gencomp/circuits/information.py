@@ -1,0 +1,55 @@
+"""How the variables depend on one another in the training rows."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gencomp.codes import chunks, fill, rates
+from gencomp.settings import InputError
+
+MOST_VARIABLES = 10_000  # the matrices below are square in them
+RIDGE = 0.01
+
+
+def _pair_rates(codes: Tensor) -> tuple[Tensor, Tensor]:
+    """P(x_i = 1) and P(x_i = 1, x_j = 1). A missing value counts as its variable's rate."""
+    if codes.shape[1] > MOST_VARIABLES:
+        raise InputError(f"A graph is learned over at most {MOST_VARIABLES:,} variables; use random.")
+    single = rates(codes, alpha=0)
+    both = torch.zeros(len(single), len(single), dtype=torch.float64)
+    for chunk in chunks(codes):
+        values = fill(chunk, single)
+        both += values.T @ values
+    both /= len(codes)
+    both.diagonal().copy_(single)
+    return single.double(), both
+
+
+def entropies(codes: Tensor) -> np.ndarray:
+    """Each variable's, in bits."""
+    p = rates(codes).double()
+    return np.asarray((torch.special.entr(p) + torch.special.entr(1 - p)).numpy() / np.log(2))
+
+
+def mutual_information(codes: Tensor) -> np.ndarray:
+    """I(x_i; x_j) of each pair, in nats."""
+    on, both = _pair_rates(codes)
+    cells = (both, on[:, None] - both, on - both, 1 - on[:, None] - on + both)
+    joint = sum(torch.special.entr(cell.clamp(min=0)) for cell in cells)
+    single = torch.special.entr(on) + torch.special.entr(1 - on)
+    return np.asarray((single[:, None] + single - joint).clamp(min=0).fill_diagonal_(0).numpy())
+
+
+def conditional_information(codes: Tensor) -> np.ndarray:
+    """I(x_i; x_j | all others) = -½ log(1 - ρ²), from the partial correlation ρ, as for Gaussians.
+
+    Plain mutual information ties together all that one hidden cause moves, such as a garment's
+    class. This keeps the direct ties, and so finds a pixel's neighbours.
+    """
+    on, both = _pair_rates(codes)
+    covariance = both - on[:, None] * on
+    covariance.diagonal().add_(RIDGE)
+    precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
+    scale = precision.diagonal().rsqrt()
+    partial = (precision * scale * scale[:, None]).fill_diagonal_(0)
+    return np.asarray((-0.5 * (-partial.square()).log1p()).numpy())

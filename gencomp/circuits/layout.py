@@ -1,0 +1,100 @@
+"""A circuit's structure as flat integer tables: what the kernels read and a checkpoint stores."""
+
+from itertools import groupby
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gencomp.circuits.regions import Leaves, Region, Sums, children_first
+
+LEAVES, ELEMENTWISE, OUTER = range(3)
+# Columns of the region table. FIRST and LAST delimit a leaf region's entries in `variables`, or
+# a sum region's rows in `partitions`. Its parameters are a (WIDTH, FAN_IN) matrix at TABLE_AT.
+KIND, WIDTH, FAN_IN, UNITS_AT, TABLE_AT, FIRST, LAST = range(7)
+
+
+class Layout(NamedTuple):
+    """Regions come children first, and the last is the root.
+
+    All parameters form one table of probabilities: P(0) and P(1) of every Bernoulli, then the sum
+    weights ordered by fan-in, so that a few reshapes normalise them all.
+    """
+
+    regions: np.ndarray  # (regions, 7)
+    partitions: np.ndarray  # (partitions, 3): first and last entry in `children`, products
+    children: np.ndarray
+    variables: np.ndarray
+
+    @classmethod
+    def of(cls, root: Region) -> Self:
+        order = children_first(root)
+        numbers = {region: number for number, region in enumerate(order)}
+        regions = np.zeros((len(order), 7), np.int64)
+        partitions: list[tuple[int, int, int]] = []
+        children: list[int] = []
+        variables: list[int] = []
+        for row, region in zip(regions, order, strict=True):
+            row[WIDTH] = region.width
+            if isinstance(region, Sums):
+                row[[KIND, FAN_IN]] = OUTER if region.outer else ELEMENTWISE, region.fan_in
+                row[[FIRST, LAST]] = len(partitions), len(partitions) + len(region.partitions)
+                for parts in region.partitions:
+                    end = len(children) + len(parts)
+                    partitions.append((len(children), end, region.n_products(parts)))
+                    children += [numbers[part] for part in parts]
+            elif isinstance(region, Leaves):
+                row[[KIND, FAN_IN]] = LEAVES, 2 * len(region.variables)
+                row[[FIRST, LAST]] = len(variables), len(variables) + len(region.variables)
+                variables += list(region.variables)
+        regions[:, UNITS_AT] = regions[:, WIDTH].cumsum() - regions[:, WIDTH]
+        stored = np.argsort(regions[:, FAN_IN] * (regions[:, KIND] != LEAVES), kind="stable")
+        sizes = regions[stored, WIDTH] * regions[stored, FAN_IN]
+        regions[stored, TABLE_AT] = sizes.cumsum() - sizes
+        tables = (np.array(rows, np.int64) for rows in (partitions, children, variables))
+        return cls(regions, next(tables).reshape(-1, 3), *tables)
+
+    @property
+    def leaves(self) -> np.ndarray:
+        return np.asarray(self.regions[self.regions[:, KIND] == LEAVES])
+
+    @property
+    def sums(self) -> np.ndarray:
+        return np.asarray(self.regions[self.regions[:, KIND] != LEAVES])
+
+    @property
+    def table_starts(self) -> list[int]:
+        return [int(start) for start in self.regions[:, TABLE_AT]]
+
+    @property
+    def n_bernoullis(self) -> int:
+        return int(self.leaves[:, WIDTH] @ self.leaves[:, FAN_IN]) // 2
+
+    @property
+    def n_weights(self) -> int:
+        return int(self.sums[:, WIDTH] @ self.sums[:, FAN_IN])
+
+    def weight_shapes(self) -> list[tuple[int, int]]:
+        """(sums, fan-in) of each stretch of the sum weights."""
+        sums = sorted(self.sums[:, [FAN_IN, WIDTH]].tolist())
+        stretches = groupby(sums, key=lambda region: region[0])
+        return [(sum(width for _, width in group), fan_in) for fan_in, group in stretches]
+
+    def leaf_scopes(self) -> list[np.ndarray]:
+        return [self.variables[first:last] for first, last in self.leaves[:, [FIRST, LAST]]]
+
+    def bernoulli_owners(self) -> tuple[Tensor, Tensor]:
+        """The unit and the variable of each Bernoulli."""
+        units, variables = [], []
+        for leaf, scope in zip(self.leaves, self.leaf_scopes(), strict=True):
+            units.append(np.repeat(leaf[UNITS_AT] + np.arange(leaf[WIDTH]), len(scope)))
+            variables.append(np.tile(scope, leaf[WIDTH]))
+        return torch.from_numpy(np.concatenate(units)), torch.from_numpy(np.concatenate(variables))
+
+    def node_counts(self) -> dict[str, int]:
+        """Nodes as the paper counts them: a leaf distribution is a product of Bernoulli leaves."""
+        first, last, products = self.partitions.T
+        n_products = products[last - first > 1].sum() + self.leaves[:, WIDTH].sum()
+        n_sums = self.sums[:, WIDTH].sum()
+        return {"sum": int(n_sums), "product": int(n_products), "leaf": self.n_bernoullis}

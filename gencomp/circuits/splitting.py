@@ -1,0 +1,71 @@
+"""Ways to cut a set of variables in two. Applied again and again, each gives a region graph."""
+
+import math
+from collections.abc import Callable
+from itertools import permutations
+
+import numpy as np
+import torch
+
+Halves = tuple[np.ndarray, np.ndarray]
+# Given the variables, the depth below the root, and how many variables each half must keep.
+Split = Callable[[np.ndarray, int, int], Halves]
+
+
+def random_split(generator: torch.Generator) -> Split:
+    def split(scope: np.ndarray, level: int, least: int) -> Halves:
+        shuffled = scope[torch.randperm(len(scope), generator=generator).numpy()]
+        return shuffled[: len(scope) // 2], shuffled[len(scope) // 2 :]
+
+    return split
+
+
+def spatial_split(image_shape: tuple[int, ...], generator: torch.Generator | None = None) -> Split:
+    """Halve rectangles, across their longer side.
+
+    With a generator it follows the paper: the image is first shifted cyclically, and each four
+    levels take two row and two column cuts in one of their six orders.
+    """
+    sides = np.array(image_shape[:2])
+    places = np.stack(np.unravel_index(np.arange(math.prod(image_shape)), image_shape)[:2], axis=1)
+    axes = None
+    if generator is not None:
+        orders = sorted(set(permutations((0, 0, 1, 1))))
+        *shift, order = (int(torch.randint(int(n), (), generator=generator)) for n in (*sides, 6))
+        places, axes = (places + shift) % sides, orders[order]
+
+    def split(scope: np.ndarray, level: int, least: int) -> Halves:
+        extents = np.ptp(places[scope], axis=0) + 1
+        axis = axes[level % 4] if axes and extents.min() > 1 else int(extents.argmax())
+        scope = scope[np.lexsort((scope, places[scope, 1 - axis], places[scope, axis]))]
+        along = places[scope, axis]
+        cut = int((along < along[0] + extents[axis] // 2).sum())
+        if not least <= cut <= len(scope) - least:
+            cut = len(scope) // 2
+        return scope[:cut], scope[cut:]
+
+    return split
+
+
+def spectral_split(affinity: np.ndarray) -> Split:
+    """Cut where the least affinity crosses: the best normalised cut along the Fiedler vector.
+
+    Each half keeps about a third of the affinity or more, which keeps the tree shallow.
+    """
+    affinity = affinity + 1e-6 * affinity.mean() + 1e-30  # joins up unrelated variables
+
+    def split(scope: np.ndarray, level: int, least: int) -> Halves:
+        own = affinity[np.ix_(scope, scope)]
+        degrees = own.sum(axis=1)
+        scale = degrees**-0.5
+        vectors = torch.linalg.eigh(torch.from_numpy(own * scale * scale[:, None])).eigenvectors
+        order = np.argsort(vectors[:, -2].numpy() * scale, kind="stable")
+        own = own[np.ix_(order, order)]
+        volume = degrees[order].cumsum()[:-1]
+        crossing = volume - (2 * np.tril(own).sum(axis=1) - own.diagonal()).cumsum()[:-1]
+        share = volume / degrees.sum()
+        cost = crossing / (volume * (1 - share)) + 100 * np.maximum(0, abs(share - 0.5) - 0.15)
+        cut = least + int(cost[least - 1 : len(scope) - least].argmin())
+        return scope[order[:cut]], scope[order[cut:]]
+
+    return split

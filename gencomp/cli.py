@@ -1,0 +1,89 @@
+"""What the commands share: Hydra's set-up, and errors of one line."""
+
+import difflib
+import os
+import re
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from gencomp.settings import InputError
+
+PACKAGE = Path(__file__).parent
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # wheel, checkout
+
+Config = dict[str, Any]
+
+
+def plain(config: DictConfig) -> Config:
+    resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    return dict(resolved)
+
+
+def command(name: str) -> Callable[[], None]:
+    """`conf/NAME.yaml`, given to `main` of `gencomp.jobs.NAME`, which is imported only when needed."""
+
+    def job(config: DictConfig) -> None:
+        try:
+            values = plain(config)
+            import_module(f"gencomp.jobs.{name}").main(values, _chosen_folder())
+        except (InputError, OmegaConfBaseException, FloatingPointError, OSError) as error:
+            _complain(error)  # at once, as a sweep goes on and later shows only its first failure
+            raise _JobError from error
+
+    def main() -> None:
+        os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us unprinted
+        try:
+            hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")(job)()
+        except _JobError:
+            sys.exit(1)
+        except (HydraException, OmegaConfBaseException) as error:
+            _complain(error)
+            sys.exit(1)
+
+    return main
+
+
+class _JobError(Exception):
+    pass
+
+
+def _chosen_folder() -> Path | None:
+    """The job's folder, if the user named one in Hydra's way."""
+    settings = HydraConfig.get()
+    keys = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
+    chosen = any(override.lstrip("+").startswith(keys) for override in settings.overrides.hydra)
+    return Path(settings.runtime.output_dir) if chosen else None
+
+
+def _complain(error: Exception) -> None:
+    first, *details = str(error).splitlines() or [type(error).__name__]
+    if unknown := re.match(r"Could not override '([\w.]+)'", first):
+        first = f"there is no key {unknown[1]}." + _suggestion(unknown[1])
+    elif first.startswith("Missing mandatory value"):
+        first = f"set {getattr(error, 'full_key', first)}=..."
+    elif options := [line.strip() for line in details if line.startswith("\t") and "=" not in line]:
+        first = f"{first.split(': ')[-1]}; choose from {', '.join(options)}."
+    print(f"error: {first}", file=sys.stderr)
+
+
+def _suggestion(key: str) -> str:
+    known = set()
+    for path in CONF.rglob("*.yaml"):
+        prefix = f"{path.parent.name}." if path.parent.name in ("model", "data", "logger") else ""
+        for name, value in OmegaConf.to_container(OmegaConf.load(path)).items():  # type: ignore[union-attr]
+            known.add(f"{prefix}{name!s}")
+            if isinstance(value, dict):
+                known.update(f"{prefix}{name!s}.{inner}" for inner in value)
+    close = difflib.get_close_matches(key, known | {"model", "data", "logger"}, n=1)
+    if close == [key]:
+        return " It belongs to another model, data set or command."
+    return f" Did you mean {close[0]}?" if close else ""

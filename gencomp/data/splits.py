@@ -1,0 +1,93 @@
+"""Training, validation and test rows, resident in memory."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from lightning.pytorch import LightningDataModule, Trainer
+from torch import Tensor
+
+from gencomp.seeds import digest, stream
+from gencomp.settings import InputError
+
+if TYPE_CHECKING:
+    from gencomp.data.coding import Coding
+
+
+class Rows(NamedTuple):
+    """Codes (see `gencomp.codes`). Validation and test may have no rows."""
+
+    train: Tensor
+    validation: Tensor
+    test: Tensor
+    image_shape: tuple[int, ...] | None = None
+    coding: "Coding | None" = None  # how a table's columns map to the codes
+
+
+class Splits(LightningDataModule):
+    """Holds the given rows. A subclass may leave them out and `read` its own on first use."""
+
+    def __init__(self, rows: Rows | None = None, name: str = "array") -> None:
+        super().__init__()
+        self.given, self.name = rows, name
+
+    def read(self) -> Rows:
+        assert self.given is not None
+        return self.given
+
+    @cached_property
+    def rows(self) -> Rows:
+        rows = self.read()
+        n_rows, n_variables = rows.train.shape
+        if not n_rows or not n_variables:
+            raise InputError(f"The training data has {n_rows} rows and {n_variables} variables.")
+        for name, part in (("validation", rows.validation), ("test", rows.test)):
+            if part.shape[1] != n_variables:
+                raise InputError(f"The {name} rows have {part.shape[1]} variables, not {n_variables}.")
+        shape = rows.image_shape
+        if shape and (len(shape) not in (2, 3) or math.prod(shape) != n_variables or min(shape) < 1):
+            raise InputError(
+                f"image_shape={list(shape)} must be (height, width) or (height, width, channels), "
+                f"with {n_variables} entries in all."
+            )
+        return rows
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal exactly when two runs saw the same rows in the same splits."""
+        return digest(self.rows.train, self.rows.validation, self.rows.test)
+
+    def train_dataloader(self) -> "Batches":
+        model = self.trainer.lightning_module if self.trainer else None
+        size, seed = getattr(model, "batch_size", 64), getattr(model, "seed", 0)
+        return Batches(self.rows.train, size, seed, self.trainer)
+
+    def val_dataloader(self) -> "Batches":
+        return Batches(self.rows.validation)
+
+    def test_dataloader(self) -> "Batches":
+        return Batches(self.rows.test)
+
+
+class Batches:
+    """Batches indexed straight from the rows, in an order fixed by the seed and the epoch."""
+
+    def __init__(
+        self, rows: Tensor, size: int | None = None, seed: int = 0, trainer: Trainer | None = None
+    ) -> None:
+        self.rows, self.size, self.seed, self.trainer = rows, size or max(1, len(rows)), seed, trainer
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.rows) / self.size)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        yield from self.of_epoch(self.trainer.current_epoch if self.trainer else 0)
+
+    def of_epoch(self, epoch: int) -> Iterator[Tensor]:
+        if len(self) == 1:
+            yield self.rows
+        elif len(self) > 1:
+            order = torch.randperm(len(self.rows), generator=stream(self.seed, "order", epoch))
+            yield from (self.rows.index_select(0, part) for part in order.split(self.size))

@@ -1,0 +1,120 @@
+"""Expectation-maximisation, full-batch or mini-batch, for any model with expected counts."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from gencomp.seeds import stream
+
+
+class Learner(Protocol):
+    def initialise(self, rows: Tensor, generator: torch.Generator) -> None: ...
+
+    def e_step(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """The batch's expected counts, and each row's log-probability."""
+
+    def m_step(self, counts: Tensor, generator: torch.Generator) -> None: ...
+
+    def log_prior(self) -> float: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any], /) -> Any: ...
+
+
+class Schedule(NamedTuple):
+    """Steps of 1 on a single batch of all rows are classic EM, whose objective cannot fall."""
+
+    epochs: int  # of each restart
+    first_step: float = 1.0
+    last_step: float = 1.0
+    momentum: float = 0.0
+    tolerance: float = 0.0  # a restart ends when an epoch changes the objective by less, a row
+    restarts: int = 1
+
+
+class ConvergenceWarning(UserWarning):
+    pass
+
+
+@dataclass
+class Progress:
+    """All that EM needs in order to resume."""
+
+    restart: int = 0
+    objectives: list[float] = field(default_factory=list)  # of this restart, one an epoch
+    rows_seen: int = 0
+    epoch_total: float = 0.0
+    counts: Tensor | None = None
+    velocity: Tensor | None = None
+    best_objective: float = -math.inf
+    best_state: dict[str, Tensor] | None = None
+    converged: bool = False
+    finished: bool = False
+
+
+class EM:
+    """Call `run`; or `step` on each batch and `end_epoch` after each pass, until finished.
+
+    The objective is (log-likelihood + log prior) / rows. The learner comes initialised.
+    """
+
+    def __init__(self, learner: Learner, rows: Tensor, schedule: Schedule, seed: int = 0) -> None:
+        self.learner, self.rows, self.schedule, self.seed = learner, rows, schedule, seed
+        self.progress = Progress()
+
+    def run(self, batches: Callable[[int], Iterable[Tensor]] | None = None) -> Progress:
+        """`batches(epoch)` gives one pass over the rows; without it they form a single batch."""
+        epoch = 0
+        while not self.progress.finished:
+            for batch in batches(epoch) if batches else [self.rows]:
+                self.step(batch)
+            self.end_epoch()
+            epoch += 1
+        return self.progress
+
+    def step(self, batch: Tensor) -> float:
+        """Move the running counts toward the batch's, and maximise. Return the batch's mean log p."""
+        progress, schedule, n_rows = self.progress, self.schedule, len(self.rows)
+        counts, log_prob = self.learner.e_step(batch)
+        counts *= n_rows / len(batch)
+        prior = self.learner.log_prior() if schedule.tolerance or schedule.restarts > 1 else 0.0
+        progress.epoch_total += float(log_prob.sum()) + prior * len(batch) / n_rows
+        done = progress.rows_seen / (schedule.epochs * n_rows)
+        size = schedule.first_step + done * (schedule.last_step - schedule.first_step)
+        if progress.counts is None or progress.velocity is None or (size, schedule.momentum) == (1, 0):
+            progress.counts, progress.velocity = counts, torch.zeros_like(counts)
+        else:
+            progress.velocity.mul_(schedule.momentum).add_(counts.sub_(progress.counts), alpha=size)
+            # Momentum can overshoot zero; no count loses more than nine tenths in a step.
+            progress.counts = (progress.counts + progress.velocity).clamp_(min=progress.counts * 0.1)
+        progress.rows_seen += len(batch)
+        self.learner.m_step(progress.counts, stream(self.seed, progress.restart, progress.rows_seen))
+        return float(log_prob.mean())
+
+    def end_epoch(self) -> None:
+        progress, schedule = self.progress, self.schedule
+        objectives = progress.objectives
+        objectives.append(progress.epoch_total / len(self.rows))
+        progress.epoch_total = 0.0
+        converged = len(objectives) > 1 and abs(objectives[-1] - objectives[-2]) < schedule.tolerance
+        if not converged and len(objectives) < schedule.epochs:
+            return
+        if progress.best_state is None or objectives[-1] > progress.best_objective:
+            progress.best_objective, progress.converged = objectives[-1], converged
+            progress.best_state = {name: v.clone() for name, v in self.learner.state_dict().items()}
+        progress.counts = progress.velocity = None
+        if progress.restart + 1 < schedule.restarts:
+            progress.restart, progress.objectives, progress.rows_seen = progress.restart + 1, [], 0
+            self.learner.initialise(self.rows, stream(self.seed, "restart", progress.restart))
+            return
+        self.learner.load_state_dict(progress.best_state)
+        progress.finished, progress.best_state = True, None
+        if schedule.tolerance and not progress.converged:
+            message = f"EM had not converged after {schedule.epochs} epochs; raise epochs or tolerance."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)

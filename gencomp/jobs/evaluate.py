@@ -1,0 +1,36 @@
+"""Score a saved model again under another annealing budget, beside its own result."""
+
+import time
+from pathlib import Path
+
+from gencomp.api import load
+from gencomp.cli import Config
+from gencomp.evaluation.ranking import RESULT_FILE, FinishedRun
+from gencomp.evaluation.record import likelihood_record
+from gencomp.jobs.folder import claim, identity, read_config, write_json
+from gencomp.jobs.run import open_data
+from gencomp.models.rbm import RBM
+from gencomp.partition.options import PartitionOptions
+from gencomp.reporting.tables import show_result
+from gencomp.settings import InputError
+
+
+def main(config: Config, folder: Path | None) -> None:
+    options = PartitionOptions.parse(config["ais"], "ais.")
+    run = Path(str(config["run"])).expanduser()
+    run_config, model = read_config(run), load(run)
+    if not isinstance(model, RBM):
+        raise InputError(f"{run} holds a {model.family}, whose likelihood is exact already.")
+    data = open_data(run_config["data"])
+    if data.fingerprint != run_config["fingerprint"]:
+        raise InputError(f"The data has changed since {run} was trained.")
+    key = identity({"ais": options.model_dump()}, run_config["id"])
+    folder = folder or run / "evaluations" / key[:8]
+    with claim(folder, {"run": str(run), "ais": options.model_dump(), "id": key}, (RESULT_FILE,)):
+        if not (folder / RESULT_FILE).exists():
+            started = time.perf_counter()
+            model.estimate_log_z(options, data.rows.train, folder)
+            result, _ = likelihood_record(model, data)
+            seconds = {"evaluate": time.perf_counter() - started}
+            write_json(folder / RESULT_FILE, result | {"ais": options.model_dump(), "seconds": seconds})
+    show_result(FinishedRun(folder).result, folder)

@@ -1,0 +1,111 @@
+"""Score, impute or sample with a saved model, from a table to a table."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import ConfigDict, PositiveInt
+from torch import Tensor
+
+from gencomp.api import load
+from gencomp.cli import Config
+from gencomp.codes import Codes
+from gencomp.data.coding import Coding, column_names, has_header
+from gencomp.data.reading import read_table
+from gencomp.data.spelling import canonical
+from gencomp.data.writing import check_writable, write_table
+from gencomp.models.base import Model
+from gencomp.settings import InputError, Settings
+
+
+class QueryOptions(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    run: Path
+    task: Literal["score", "impute", "sample"]
+    output: Path
+    input: Path | None = None
+    header: bool | None = None
+    n: PositiveInt | None = None
+    seed: int = 0
+    fill: Literal["likeliest", "probability", "max_product"] = "likeliest"
+    overwrite: bool = False
+
+
+def main(config: Config, folder: Path | None) -> None:
+    options = QueryOptions.parse(config)
+    source, output = options.input and options.input.expanduser(), options.output.expanduser()
+    check_writable(output)
+    if source is None and options.task != "sample":
+        raise InputError(f"task={options.task} needs input=FILE.")
+    if source and source.exists() and output.exists() and output.samefile(source):
+        raise InputError("output is the input file; choose another name.")
+    if output.exists() and not options.overwrite:
+        raise InputError(f"{output} exists; choose another name or set overwrite=true.")
+    model = load(options.run)
+    coding = model.coding or Coding.plain(model.n_variables)
+    if source is None:
+        answer = pd.DataFrame(coding.decode(model.sample(options.n or 100, options.seed)))
+        header = coding.named
+    else:
+        frame = read_table(source, options.header)
+        answer = {"score": _score, "impute": _impute, "sample": _sample}[options.task](
+            model, coding, frame, options
+        )
+        header = options.task == "score" or has_header(frame)
+    if options.task == "score" and output.suffix == ".npy":
+        answer = answer[["log_probability"]]
+    write_table(answer, output, header)
+    print(f"Wrote {len(answer):,} rows to {output}")
+
+
+def _score(model: Model[Any], coding: Coding, frame: pd.DataFrame, _: QueryOptions) -> pd.DataFrame:
+    likelihood = model.likelihood(Codes(coding.encode(frame)))
+    print(f"Mean log-likelihood: {likelihood}")
+    others = sorted(set(range(frame.shape[1])) - set(coding.locate(frame).values()))
+    identifiers = frame.set_axis(column_names(frame), axis=1).iloc[:, others]
+    kind = likelihood.kind + ("" if likelihood.trusted else ", untrusted")
+    scores = pd.DataFrame({"log_probability": likelihood.rows.numpy(), "likelihood_kind": kind}, frame.index)
+    if clash := set(identifiers) & set(scores):
+        raise InputError(f"The input already has a column {clash.pop()!s}; rename it.")
+    return pd.concat([identifiers, scores], axis=1)
+
+
+def _impute(model: Model[Any], coding: Coding, frame: pd.DataFrame, options: QueryOptions) -> pd.DataFrame:
+    codes = Codes(coding.encode(frame))
+    if options.fill == "max_product":
+        if not hasattr(model, "max_product"):
+            raise InputError(f"fill=max_product: the {model.family} has no max-product.")
+        return _filled(frame, coding, model.max_product(codes))  # type: ignore[operator]
+    marginals = model.marginals(codes)
+    if options.fill == "likeliest":
+        return _filled(frame, coding, marginals)
+    positions = coding.locate(frame)
+    names = [variable.name for variable in coding.variables]
+    others = frame.drop(columns=frame.columns[list(positions.values())])
+    return pd.concat([others, pd.DataFrame(marginals.numpy(), frame.index, names)], axis=1)
+
+
+def _sample(model: Model[Any], coding: Coding, frame: pd.DataFrame, options: QueryOptions) -> pd.DataFrame:
+    n = options.n or 1
+    drawn = model.sample(n, options.seed, given=Codes(coding.encode(frame)))
+    return _filled(frame.iloc[np.arange(len(frame)).repeat(n)], coding, drawn)
+
+
+def _filled(frame: pd.DataFrame, coding: Coding, values: Tensor) -> pd.DataFrame:
+    """The table as it came, with only its missing cells written."""
+    columns = [column for _, column in frame.reset_index(drop=True).items()]
+    positions = coding.locate(frame)
+    for name, spelt in coding.decode(values).items():
+        column = columns[positions[name]]
+        indices, cells = column.factorize()
+        missing = np.array([*(canonical(cell) is None for cell in cells), True])[indices]
+        if missing.any():
+            merged = pd.Series(np.where(missing, spelt, column.astype(str)), name=column.name)
+            if column.dtype.kind in "fiu":  # as from Parquet or NumPy; a threshold's words stay text
+                with suppress(ValueError):
+                    merged = pd.to_numeric(merged).astype(column.dtype)
+            columns[positions[name]] = merged
+    return pd.concat(columns, axis=1)

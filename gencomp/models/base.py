@@ -1,0 +1,248 @@
+"""What every family shares: options, checkpoints, and the queries as users call them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import torch
+from lightning.pytorch import Callback, LightningModule
+from pydantic import PositiveInt
+from torch import Tensor
+
+from gencomp.codes import by_chunks, fill, to_codes
+from gencomp.codes import MISSING, Codes
+from gencomp.callbacks.stopping import KeepBest
+from gencomp.data.coding import Coding, is_frame
+from gencomp.data.splits import Splits
+from gencomp.models.likelihood import Likelihood
+from gencomp.seeds import stream
+from gencomp.settings import InputError, Settings
+
+FORMAT = 1
+RECIPES = ("tuned", "paper", "quick")
+VALIDATION = "validation/log_likelihood"
+
+
+class ModelOptions(Settings):
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt | None = None  # None: all rows at once
+    patience: PositiveInt | None = None  # validations without a gain; set, it keeps the best weights
+
+
+class Problem(NamedTuple):
+    """What a family needs to know in order to choose its defaults."""
+
+    name: str
+    n_rows: int
+    n_variables: int
+    image_shape: tuple[int, ...] | None
+    recipe: str
+    budget: int | None
+
+    @classmethod
+    def of(cls, data: Splits, recipe: str, budget: int | None) -> "Problem":
+        if recipe not in RECIPES:
+            raise InputError(f"recipe={recipe}: choose from {', '.join(RECIPES)}")
+        n_rows, n_variables = data.rows.train.shape
+        return cls(data.name, n_rows, n_variables, data.rows.image_shape, recipe, budget)
+
+    @property
+    def paper_sizes(self) -> bool:
+        return self.budget is None and self.image_shape == (28, 28)
+
+    @property
+    def ceiling(self) -> int:
+        """The budget; without one the paper's, or a parameter for every sixteen cells of data."""
+        suited = max(self.n_rows * self.n_variables // 16, 8 * (self.n_variables + 1))
+        largest = max(707_664, 8 * (self.n_variables + 1))
+        return self.budget or (largest if self.paper_sizes else min(suited, largest))
+
+
+Options = TypeVar("Options", bound=ModelOptions)
+
+
+class Model(LightningModule, ABC, Generic[Options]):
+    """A family of distributions over binary rows.
+
+    Keyword arguments are the family's options. Those left out, or None, are chosen by
+    `prepare` from the data, the recipe and the budget.
+    """
+
+    family: ClassVar[str]
+    options_class: type[Options]
+    families: ClassVar[dict[str, type["Model[Any]"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "family" in vars(cls):
+            cls.families[cls.family] = cls
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self.options = self.options_class.parse(options, "model.")
+        self.given = self.options.model_dump(exclude_unset=True)
+        self.automatic_optimization = False
+        self.n_variables, self.seed = 0, 0
+        self.image_shape: tuple[int, ...] | None = None
+        self.coding: Coding | None = None
+
+    # What a family defines. Rows are codes (see `gencomp.codes`), a bounded number at a time.
+
+    @abstractmethod
+    def defaults(self, problem: Problem) -> dict[str, Any]:
+        """Options that suit the problem, where they differ from those of `options_class`."""
+
+    @abstractmethod
+    def build(self, rows: Tensor) -> None:
+        """Create the parameters, at their starting values."""
+
+    @abstractmethod
+    def allocate(self, state: dict[str, Tensor]) -> None:
+        """Create parameters that `state` can be loaded into."""
+
+    @abstractmethod
+    def _log_prob(self, codes: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _means(self, codes: Tensor) -> Tensor:
+        """Each variable's mean under the posterior over the latent states."""
+
+    @abstractmethod
+    def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
+        """Values for the missing variables; the others are ignored."""
+
+    @classmethod
+    def alternatives(cls, problem: Problem) -> list[dict[str, Any]]:
+        """Options that `compare` selects among on validation, at each size."""
+        return [{}]
+
+    @property
+    def row_width(self) -> int:
+        """Floats that a query holds for each row, if more than one a variable."""
+        return 0
+
+    # Queries. `x` is an array, tensor or DataFrame, in which NaN marks a missing value.
+
+    def log_prob(self, x: Any) -> Tensor:
+        """(rows,): log p of each row's observed values, in nats and float64."""
+        return self._query(self._log_prob, self.encode(x))
+
+    def likelihood(self, x: Any) -> Likelihood:
+        """The mean of `log_prob`, with its kind, errors and trust."""
+        return Likelihood(self.log_prob(x))
+
+    def marginals(self, x: Any) -> Tensor:
+        """(rows, variables): P(variable = 1 | the row's observed values)."""
+        return self._query(lambda codes: fill(codes, self._means(codes)), self.encode(x))
+
+    def reconstruct(self, x: Any) -> Tensor:
+        """(rows, variables): each variable's mean given the latent states that the row suggests."""
+        return self._query(self._means, self.encode(x))
+
+    def sample(self, n: int | None = None, seed: int = 0, given: Any = None) -> Tensor:
+        """`n` new rows; or `n` completions (by default one) of each row of `given`, in its order."""
+        if n is not None and n < 0:
+            raise InputError(f"n={n}: the number of samples cannot be negative.")
+        n, generator = 1 if n is None else n, stream(seed, "sample")
+        if given is None:
+            self.require_fitted()
+            codes = torch.full((1, self.n_variables), MISSING, dtype=torch.uint8).expand(n, -1)
+        else:
+            codes = self.encode(given).repeat_interleave(n, dim=0)
+        return self._query(lambda part: fill(part, self._draw(part, generator)), codes)
+
+    def encode(self, x: Any) -> Tensor:
+        self.require_fitted()
+        if isinstance(x, Codes):
+            codes = x.values
+        elif is_frame(x):
+            codes = (self.coding or Coding.plain(self.n_variables)).encode(x)
+        else:
+            codes = to_codes(x)
+        if codes.shape[1] != self.n_variables:
+            raise InputError(f"The rows have {codes.shape[1]} variables; the model has {self.n_variables}.")
+        return codes
+
+    def require_fitted(self) -> None:
+        if not self.n_variables:
+            raise InputError("This model is not fitted yet; call gencomp.fit(model, x).")
+
+    @torch.no_grad()
+    def _query(self, function: Callable[[Tensor], Tensor], codes: Tensor) -> Tensor:
+        return by_chunks(lambda part: function(part.to(self.device)).cpu(), codes, self.row_width)
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    # Training.
+
+    def prepare(
+        self, data: Splits, recipe: str = "tuned", seed: int = 0, budget: int | None = None
+    ) -> None:
+        """Settle the options and start afresh for this data."""
+        problem = Problem.of(data, recipe, budget)
+        self.options = self.options_class.parse(self.defaults(problem) | self.given, "model.")
+        self.n_variables, self.seed = problem.n_variables, seed
+        self.image_shape, self.coding = data.rows.image_shape, data.rows.coding
+        with torch.no_grad():
+            self.build(data.rows.train)
+        if budget is not None and self.n_parameters > budget:
+            raise OverBudgetError(
+                f"budget={budget}: this {self.family} has {self.n_parameters:,} parameters."
+            )
+
+    @property
+    def batch_size(self) -> int | None:
+        return self.options.batch_size
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.world_size > 1:
+            raise InputError("A run uses one device; set trainer.devices=1 and sweep in parallel.")
+        if not self.n_variables:
+            self.prepare(self.trainer.datamodule)  # type: ignore[attr-defined]
+
+    def configure_callbacks(self) -> list[Callback]:
+        patience = self.options.patience
+        return [KeepBest(VALIDATION, patience, self.validation_noise)] if patience else []
+
+    @property
+    def validation_noise(self) -> float:
+        return 0.0
+
+    def configure_optimizers(self) -> Any:
+        return None
+
+    def training_step(self, batch: Tensor) -> None:
+        """Nothing, for a family that a callback trains."""
+
+    def validation_step(self, batch: Tensor) -> None:
+        self.log(VALIDATION, self._query(self._log_prob, batch).mean().item(), batch_size=len(batch))
+
+    # Checkpoints hold tensors and plain values only, so they load with `weights_only`.
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["gencomp"] = {
+            "format": FORMAT,
+            "family": self.family,
+            "given": self.given,
+            "options": self.options.model_dump(),
+            "n_variables": self.n_variables,
+            "seed": self.seed,
+            "image_shape": self.image_shape,
+            "coding": self.coding and self.coding.record(),
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = checkpoint["gencomp"]
+        if saved["format"] > FORMAT:
+            raise InputError(f"This checkpoint has format {saved['format']}; upgrade gencomp.")
+        self.given, self.options = saved["given"], self.options_class.parse(saved["options"])
+        self.n_variables, self.seed = saved["n_variables"], saved["seed"]
+        self.image_shape = saved["image_shape"]
+        self.coding = saved["coding"] and Coding.from_record(saved["coding"])
+        self.allocate(checkpoint["state_dict"])
+
+
+class OverBudgetError(InputError):
+    pass

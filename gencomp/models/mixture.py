@@ -1,0 +1,124 @@
+"""A mixture of Bernoullis, trained by EM."""
+
+from typing import Any, ClassVar, Literal
+
+import torch
+from lightning.pytorch import Callback
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from gencomp.callbacks.em import ExpectationMaximisation
+from gencomp.codes import MISSING, fill, rates
+from gencomp.em import mixture
+from gencomp.em.loop import Schedule
+from gencomp.draws import bernoulli, choose
+from gencomp.models.base import Model, ModelOptions, Problem
+from gencomp.seeds import stream
+
+
+class MixtureOptions(ModelOptions):
+    n_components: PositiveInt = 800
+    alpha: NonNegativeFloat = 0.1
+    start: Literal["rows", "uniform"] = "rows"
+    restarts: PositiveInt = 1
+    tolerance: NonNegativeFloat = 1e-3
+
+
+class Mixture(Model[MixtureOptions]):
+    """p(x) = Σ_k π_k Π_i μ_ki^x_i (1 - μ_ki)^(1 - x_i)."""
+
+    family = "mixture"
+    options_class = MixtureOptions
+
+    @classmethod
+    def alternatives(cls, problem: Problem) -> list[dict[str, Any]]:
+        return [{"alpha": alpha} for alpha in (0.01, 0.1, 1.0)]
+
+    def defaults(self, problem: Problem) -> dict[str, Any]:
+        fitting = max(1, min(problem.ceiling // (problem.n_variables + 1), problem.n_rows))
+        n_components = self.given.get("n_components", 800 if problem.paper_sizes else fitting)
+        work = problem.n_rows * problem.n_variables * n_components
+        tuned = {
+            "n_components": n_components,
+            "epochs": 1000 if work < 1e7 else 200,
+            "tolerance": 1e-7 if work < 1e7 else 1e-3,
+            "restarts": min(10, max(1, int(1e8 / work))),
+        }
+        return tuned | {
+            "tuned": {},
+            "paper": {"start": "uniform", "restarts": 1, "alpha": 0.01 if problem.name == "mnist" else 0.1},
+            "quick": {"epochs": min(100, max(6, int(1e9 / work))), "tolerance": 0.0, "restarts": 1},
+        }[problem.recipe]
+
+    def build(self, rows: Tensor) -> None:
+        self.allocate({})
+        self.initialise(rows, stream(self.seed, "start"))
+
+    def allocate(self, state: dict[str, Tensor]) -> None:
+        n_components = self.options.n_components
+        self.log_weights = nn.Parameter(torch.empty(n_components), requires_grad=False)
+        self.means = nn.Parameter(torch.empty(n_components, self.n_variables), requires_grad=False)
+
+    @property
+    def row_width(self) -> int:
+        return self.options.n_components
+
+    @property
+    def schedule(self) -> Schedule:
+        options = self.options
+        steps = (0.5, 0.02) if options.batch_size else (1.0, 1.0)
+        return Schedule(options.epochs, *steps, tolerance=options.tolerance, restarts=options.restarts)
+
+    def configure_callbacks(self) -> list[Callback]:
+        return [*super().configure_callbacks(), ExpectationMaximisation(self.schedule, self.seed)]
+
+    def initialise(self, rows: Tensor, generator: torch.Generator) -> None:
+        noise = torch.rand(self.means.shape, generator=generator)
+        means = 0.25 + 0.5 * noise
+        if self.options.start == "rows":
+            order = torch.randperm(max(len(rows), len(means)), generator=generator)
+            overall = rates(rows)
+            chosen = fill(rows[order[: len(means)] % len(rows)], overall)
+            means = 0.49 * (chosen + overall) + 0.02 * noise  # the noise parts equal rows
+        self.means.copy_(means)
+        self.log_weights.copy_(torch.zeros(len(means)).log_softmax(dim=0))
+
+    def e_step(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        return mixture.e_step(self.log_weights, self.means, batch)
+
+    def m_step(self, counts: Tensor, generator: torch.Generator) -> None:
+        log_weights, means = mixture.m_step(counts, self.options.alpha, generator)
+        self.log_weights.copy_(log_weights)
+        self.means.copy_(means)
+
+    def log_prior(self) -> float:
+        return mixture.log_prior(self.means, self.options.alpha)
+
+    def memberships(self, x: Any) -> Tensor:
+        """(rows, components): the posterior probability of each component."""
+        return self._query(self._memberships, self.encode(x))
+
+    def max_product(self, x: Any) -> Tensor:
+        """Complete each row from its best component: an approximate most probable explanation."""
+        best = torch.maximum(self.means, 1 - self.means).log()
+
+        def complete(codes: Tensor) -> Tensor:
+            scores = self._log_joint(codes) + (codes == MISSING).float() @ best.T
+            return fill(codes, self.means[scores.argmax(dim=1)].round())
+
+        return self._query(complete, self.encode(x))
+
+    def _log_joint(self, codes: Tensor) -> Tensor:
+        return mixture.Components(self.log_weights, self.means).log_joint(codes)
+
+    def _memberships(self, codes: Tensor) -> Tensor:
+        return mixture.normalise(self._log_joint(codes))[0]
+
+    def _log_prob(self, codes: Tensor) -> Tensor:
+        return mixture.normalise(self._log_joint(codes))[1]
+
+    def _means(self, codes: Tensor) -> Tensor:
+        return mixture.weighted_sums(self._memberships(codes), self.means).clamp_(0, 1)
+
+    def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
+        return bernoulli(self.means[choose(self._memberships(codes), generator)], generator)

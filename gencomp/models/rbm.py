@@ -1,0 +1,271 @@
+"""The restricted Boltzmann machine, trained by (persistent) contrastive divergence."""
+
+import math
+import warnings
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from lightning.pytorch import Callback
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from gencomp.callbacks.ais import AnnealedImportanceSampling
+from gencomp.codes import MISSING, any_missing, as_tensor, by_chunks, fill, rates, spread
+from gencomp.draws import bernoulli
+from gencomp.gibbs.gradients import Phase, loss_gradient
+from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.sampler import make_sampler
+from gencomp.models.base import VALIDATION, Model, ModelOptions, Problem
+from gencomp.models.likelihood import Likelihood
+from gencomp.partition.conditioning import Conditioned, Effort
+from gencomp.partition.estimate import estimate_log_partition
+from gencomp.partition.options import PartitionOptions
+from gencomp.partition.result import LogPartition
+from gencomp.seeds import digest, stream
+from gencomp.settings import InputError
+
+
+class RBMOptions(ModelOptions):
+    n_hidden: PositiveInt = 900
+    persistent: bool = True  # PCD-k; or CD-k, whose chains start from the batch
+    k: PositiveInt = 10
+    n_chains: PositiveInt = 256
+    burn_in: NonNegativeInt = 0
+    optimizer: Literal["adam", "sgd"] = "adam"
+    learning_rate: PositiveFloat = 0.008
+    momentum: float = Field(0.0, ge=0, lt=1)
+    decay: bool = True  # the learning rate falls linearly to zero
+    weight_decay: NonNegativeFloat = 0.0
+    clip_norm: PositiveFloat | None = None
+    centred: bool = True
+    hidden_bias: float = -4.0  # at the start; few active units mix and generalise better
+
+
+PAPER = {
+    "epochs": 150, "batch_size": 64, "patience": None, "k": 20, "n_chains": 100, "burn_in": 2000,
+    "optimizer": "sgd", "learning_rate": 0.01, "momentum": 0.5, "decay": False,
+    "weight_decay": 2e-4, "clip_norm": 10.0, "centred": False, "hidden_bias": 0.0,
+}  # fmt: skip
+WARM_UP = 100  # updates
+IMPUTING_SWEEPS = 10
+
+
+class RBM(Model[RBMOptions]):
+    """p(v) = Σ_h exp(a·v + b·h + v·W·h) / Z."""
+
+    family = "rbm"
+    options_class = RBMOptions
+    chains: Tensor  # (chains, visible), persistent
+    visible_rates: Tensor  # of the training rows
+    hidden_rates: Tensor  # likewise, as a running mean
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.running_log_z: float | None = None  # the AIS callback's, for the validation curve
+        self.known_rows: Tensor | None = None  # for the checks on log Z; never saved
+        self._log_z: tuple[str, LogPartition] | None = None
+
+    @classmethod
+    def from_weights(cls, weights: Any, visible_bias: Any, hidden_bias: Any) -> Self:
+        """Anyone's RBM over units of 0 and 1, with `weights` of shape (visible, hidden)."""
+        matrix, *biases = (as_tensor(values).float() for values in (weights, visible_bias, hidden_bias))
+        given = Machine(matrix, *(bias.flatten() for bias in biases))
+        sizes = (len(given.visible_bias), len(given.hidden_bias))
+        if matrix.shape != sizes or not matrix.numel():
+            raise InputError(f"weights must be (visible, hidden) = {sizes}, not {tuple(matrix.shape)}.")
+        if not all(tensor.isfinite().all() for tensor in given):
+            raise InputError("The weights and biases must be finite.")
+        rbm = cls(n_hidden=sizes[1])
+        rbm.n_variables = sizes[0]
+        rbm.allocate({"chains": torch.empty(0)})
+        for own, tensor in zip(rbm.machine, given, strict=True):
+            own.copy_(tensor)
+        return rbm
+
+    def defaults(self, problem: Problem) -> dict[str, Any]:
+        n_hidden = max(1, (problem.ceiling - problem.n_variables) // (problem.n_variables + 1))
+        if problem.recipe == "paper":
+            return PAPER | {"n_hidden": n_hidden}
+        batch_size = min(256, max(16, problem.n_rows // 16))
+        updates = {"tuned": min(16_000, max(2000, problem.n_rows // 3)), "quick": 1000}[problem.recipe]
+        epochs = math.ceil(updates / math.ceil(problem.n_rows / batch_size))
+        return {"n_hidden": n_hidden, "batch_size": batch_size, "epochs": epochs, "patience": 20}
+
+    def build(self, rows: Tensor) -> None:
+        options, generator = self.options, stream(self.seed, "start")
+        self.allocate({"chains": torch.empty(options.n_chains)})
+        self.known_rows, self._log_z = rows, None
+        self.visible_rates.copy_(rates(rows))
+        self.weights.normal_(std=0.01, generator=generator)
+        self.visible_bias.copy_(self.visible_rates.logit())
+        self.hidden_bias.fill_(options.hidden_bias)
+        self.hidden_rates.copy_(self.hidden_bias.sigmoid())
+        start = self.base.sample(options.n_chains, generator)
+        self.chains.copy_(make_sampler(self.machine).run(start, generator, options.burn_in).visible)
+
+    def allocate(self, state: dict[str, Tensor]) -> None:
+        n_visible, n_hidden = self.n_variables, self.options.n_hidden
+        self.weights = nn.Parameter(torch.empty(n_visible, n_hidden), requires_grad=False)
+        self.visible_bias = nn.Parameter(torch.empty(n_visible), requires_grad=False)
+        self.hidden_bias = nn.Parameter(torch.empty(n_hidden), requires_grad=False)
+        self.register_buffer("chains", torch.empty(len(state["chains"]), n_visible))
+        self.register_buffer("visible_rates", torch.full((n_visible,), 0.5))
+        self.register_buffer("hidden_rates", torch.full((n_hidden,), 0.5))
+
+    @property
+    def machine(self) -> Machine:
+        self.require_fitted()
+        return Machine(self.weights.detach(), self.visible_bias.detach(), self.hidden_bias.detach())
+
+    @property
+    def base(self) -> Base:
+        """Independent units at their rates in training: where queries start annealing."""
+        return Base(self.visible_rates.logit(), self.hidden_rates.logit(eps=1e-3))
+
+    # Training.
+
+    def configure_callbacks(self) -> list[Callback]:
+        return [*super().configure_callbacks(), AnnealedImportanceSampling()]
+
+    @property
+    def validation_noise(self) -> float:
+        return 0.002 * math.sqrt(self.weights.numel())
+
+    def configure_optimizers(self) -> Any:
+        options = self.options
+        groups = [
+            {"params": [self.weights], "weight_decay": options.weight_decay},
+            {"params": [self.visible_bias, self.hidden_bias]},
+        ]
+        if options.optimizer == "sgd":
+            return torch.optim.SGD(groups, options.learning_rate, options.momentum, fused=True)
+        return torch.optim.Adam(groups, options.learning_rate, (options.momentum, 0.99), fused=True)
+
+    def training_step(self, batch: Tensor) -> None:
+        options, generator = self.options, stream(self.seed, "update", self.global_step)
+        sampler = make_sampler(self.machine)
+        if any_missing(batch):
+            guess = fill(batch, self.base.sample(len(batch), generator))
+            data = sampler.run(guess, generator, IMPUTING_SWEEPS, held=batch != MISSING)
+        else:
+            data = sampler.run(batch, generator, sweeps=0)
+        model = sampler.run(self.chains if options.persistent else data.visible, generator, options.k)
+        if options.persistent:
+            self.chains = model.visible
+        else:
+            self.chains = spread(model.visible, options.n_chains)
+        phases = [Phase(swept.visible, swept.hidden_field.sigmoid_()) for swept in (data, model)]
+        self.hidden_rates.lerp_(phases[0].hidden.mean(dim=0), 0.01)
+        centres = (self.visible_rates * options.centred, self.hidden_rates * options.centred)
+        self._descend(loss_gradient(phases[0], phases[1], *centres), *centres)
+
+    def _descend(self, gradient: Machine, visible_centre: Tensor, hidden_centre: Tensor) -> None:
+        options, optimizer = self.options, self.trainer.optimizers[0]
+        self.weights.grad, self.visible_bias.grad, self.hidden_bias.grad = gradient
+        if options.clip_norm:
+            nn.utils.clip_grad_norm_(self.parameters(), options.clip_norm)
+        if options.decay:
+            updates = options.epochs * self.trainer.num_training_batches
+            share = min((self.global_step + 1) / WARM_UP, max(0, 1 - self.global_step / updates))
+            for group in optimizer.param_groups:
+                group["lr"] = share * options.learning_rate
+
+        def shift_biases(sign: int) -> None:
+            if options.centred:
+                self.visible_bias.addmv_(self.weights, hidden_centre, alpha=sign)
+                self.hidden_bias.addmv_(self.weights.T, visible_centre, alpha=sign)
+
+        shift_biases(+1)  # the gradient is for the biases of the centred energy
+        self.optimizers().step()  # type: ignore[union-attr]
+        shift_biases(-1)
+
+    def validation_step(self, batch: Tensor) -> None:
+        if self.trainer.state.fn != "fit":
+            super().validation_step(batch)
+        elif self.running_log_z is not None:
+            rows = spread(batch, 256 if any_missing(batch) else 2048)
+            score = self._log_sums(rows, Effort(2, 50, 0)).mean().item() - self.running_log_z
+            self.log(VALIDATION, score, batch_size=len(rows))
+
+    # log Z.
+
+    @property
+    def log_z(self) -> LogPartition | None:
+        """The last estimate, for as long as the weights stay the same."""
+        return self._log_z[1] if self._log_z and self._log_z[0] == digest(*self.machine) else None
+
+    def estimate_log_z(
+        self,
+        options: PartitionOptions,
+        rows: Tensor | None = None,
+        folder: Path | None = None,
+        show_progress: bool = True,
+    ) -> LogPartition:
+        rows = self.known_rows if rows is None else rows
+        found = estimate_log_partition(self.machine, options, rows, self.chains, folder, show_progress)
+        self._log_z = (digest(*self.machine), found)
+        return found
+
+    def _ensure_log_z(self, codes: Tensor) -> LogPartition:
+        rows = codes if self.known_rows is None else self.known_rows
+        return self.log_z or self.estimate_log_z(PartitionOptions(seed=self.seed), rows)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["gencomp"]["log_z"] = self.log_z and (digest(*self.machine), self.log_z.record())
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if saved := checkpoint["gencomp"]["log_z"]:
+            self._log_z = (saved[0], LogPartition.from_record(saved[1]))
+
+    # Queries.
+
+    def likelihood(self, x: Any) -> Likelihood:
+        codes = self.encode(x)
+        log_z = self._ensure_log_z(codes)
+        kind = "estimate" if any_missing(codes) else log_z.kind
+        return Likelihood(self._query(self._log_prob, codes), kind, log_z)
+
+    def log_prob(self, x: Any) -> Tensor:
+        likelihood = self.likelihood(x)
+        if not likelihood.trusted:
+            warnings.warn(f"These log-probabilities rest on {likelihood.log_z}", stacklevel=2)
+        return likelihood.rows
+
+    def _log_prob(self, codes: Tensor) -> Tensor:
+        log_prob = self._log_sums(codes, self.effort) - self._ensure_log_z(codes).value
+        return log_prob.masked_fill_((codes == MISSING).all(dim=1), 0.0)
+
+    def _log_sums(self, codes: Tensor, effort: Effort) -> Tensor:
+        sums, incomplete = -self.machine.free_energy(codes), (codes == MISSING).any(dim=1)
+        sums[incomplete] = self._ask(Conditioned.log_sums, codes[incomplete], effort).to(sums)
+        return sums
+
+    def _ask(self, question: Any, codes: Tensor, effort: Effort, generator: Any = None) -> Tensor:
+        generator = generator or stream(self.seed, "query", codes)
+        return by_chunks(
+            lambda part: question(Conditioned(self.machine, self.base, part, effort, generator)),
+            codes,
+            effort.chains * max(self.weights.shape),
+        )
+
+    @property
+    def effort(self) -> Effort:
+        return Effort(4, 150, 100)
+
+    def _means(self, codes: Tensor) -> Tensor:
+        return self._ask(Conditioned.means, codes, self.effort)
+
+    def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
+        return self._ask(Conditioned.draw, codes, self.effort, generator)
+
+    def hidden_features(self, x: Any) -> Tensor:
+        """(rows, hidden): P(h = 1 | v), with missing values at their marginals."""
+        return by_chunks(self._features, self.marginals(x))
+
+    def gibbs(self, v: Any, sweeps: int = 1, seed: int | None = None) -> Tensor:
+        """The visible states after that many sweeps. Without a seed, torch's global one is used."""
+        generator = torch.default_generator if seed is None else stream(seed, "gibbs")
+        return make_sampler(self.machine).run(self.encode(v).to(self.device), generator, sweeps).visible

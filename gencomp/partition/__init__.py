@@ -1,0 +1,1 @@
+"""The partition function: enumeration, annealing, bounds and checks."""

@@ -1,0 +1,110 @@
+"""The annealing loop, the paths that it follows, and its schedules."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.sampler import make_sampler
+from gencomp.partition.journal import Journal
+from gencomp.seeds import stream
+
+SEGMENTS = 40  # a run reports progress, can resume and measures its variance this many times
+
+# Carries states along a stretch of β; returns them with the log weights gained on the way.
+Path = Callable[[Tensor, np.ndarray, torch.Generator], tuple[Tensor, Tensor]]
+
+
+class Annealed(NamedTuple):
+    visible: Tensor  # (chains, visible), the end states
+    gains: Tensor  # (segments, chains), log weights in float64
+    knots: np.ndarray  # (segments + 1,), β where the segments meet
+
+    @property
+    def log_weights(self) -> Tensor:
+        return self.gains.sum(dim=0)
+
+
+def anneal(
+    path: Path,
+    visible: Tensor,
+    betas: np.ndarray,
+    seed: int,
+    name: str = "",
+    journal: Journal | None = None,
+    segments: int = SEGMENTS,
+) -> Annealed:
+    """Annealed importance sampling in either direction: E[weight] = Z(last β) / Z(first β)."""
+    journal = journal or Journal()
+    cuts = np.unique(np.linspace(0, len(betas) - 1, segments + 1).round().astype(int))
+    visible, gains = journal.recall(name) or (visible, [])
+    for first, last in journal.progress(list(pairwise(cuts)), len(gains), name):
+        visible, gain = path(visible, betas[first : last + 1], stream(seed, name, int(first)))
+        gains.append(gain.cpu())
+        journal.record(name, visible, gains)
+    return Annealed(visible, torch.stack(gains), betas[cuts])
+
+
+class Tempering:
+    """The path base^(1-β) · machine^β."""
+
+    def __init__(
+        self, machine: Machine, base: Base, sweeps: int = 1, held: Tensor | None = None
+    ) -> None:
+        self.sampler, self.sweeps, self.held = make_sampler(machine, base), sweeps, held
+        self.real, self.sampled = machine.double(), self.sampler.sampled_machine().double()
+
+    def __call__(
+        self, visible: Tensor, betas: np.ndarray, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        swept = self.sampler.run(visible, generator, self.sweeps, betas.tolist(), self.held)
+        log_weights = swept.log_weights
+        # The sampler may round the weights. One more importance step ends at the real ones.
+        if betas[0] == 1:
+            log_weights = log_weights - self._rounding_gain(visible)
+        if betas[-1] == 1:
+            log_weights = log_weights + self._rounding_gain(swept.visible)
+        return swept.visible, log_weights
+
+    def _rounding_gain(self, visible: Tensor) -> Tensor:
+        return self.sampled.free_energy(visible) - self.real.free_energy(visible)
+
+
+class Interpolation(NamedTuple):
+    """The straight path from one machine's parameters to another's."""
+
+    start: Machine
+    end: Machine
+    sweeps: int
+
+    def __call__(
+        self, visible: Tensor, betas: np.ndarray, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        log_weights = self.start.towards(self.end, betas[0]).free_energy(visible)
+        for beta in betas[1:]:
+            machine = self.start.towards(self.end, beta)
+            log_weights -= machine.free_energy(visible)
+            visible = make_sampler(machine).run(visible, generator, self.sweeps).visible
+            log_weights += machine.free_energy(visible)
+        return visible, log_weights - machine.free_energy(visible)
+
+
+def linear_schedule(steps: int) -> np.ndarray:
+    return np.linspace(0, 1, steps + 1)
+
+
+def fitted_schedule(pilot: Annealed, steps: int) -> np.ndarray:
+    """Spend temperatures where a forward pilot run's weights spread out.
+
+    A segment's variance falls as one over its steps, so the total is least when each gets steps
+    in proportion to the root of variance · steps in the pilot, whose segments are equally long.
+    A tenth stays evenly spread, for what the pilot missed.
+    """
+    spread = pilot.gains.std(dim=1).numpy() + 1e-12
+    shares = 0.9 * spread / spread.sum() + 0.1 * np.diff(pilot.knots)
+    passed = np.concatenate([[0], shares.cumsum()])
+    return np.asarray(np.interp(np.linspace(0, passed[-1], steps + 1), passed, pilot.knots))

@@ -1,0 +1,102 @@
+"""Lower bounds on log Z, and a search for modes that annealing missed."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from gencomp.codes import by_chunks, chunks, spread
+from gencomp.draws import bernoulli
+from gencomp.gibbs.machine import Machine
+from gencomp.partition.weights import log_mean_exp
+
+MEAN_FIELD_ITERATIONS = 40
+MEAN_FIELD_WORK = 2**30  # starts · weights: 1,500 rows at the paper's size
+LIKELIEST = 256
+OPTIMA_KEPT = 16
+SAME_OPTIMUM = 0.25  # the largest difference in any unit's mean
+
+
+class MeanField(NamedTuple):
+    """The factorised distribution that each start settles into."""
+
+    visible: Tensor  # (starts, visible), means
+    bounds: Tensor  # (starts,), float64
+
+
+def mean_field(machine: Machine, starts: Tensor) -> MeanField:
+    """log Z ≥ H(q) - F(E_q[v]) for any factorised q, as softplus is convex. Ascend it."""
+    visible = starts.to(machine.weights)
+    for _ in range(MEAN_FIELD_ITERATIONS):
+        field = machine.visible_field(machine.hidden_field(visible).sigmoid_())
+        before, visible = visible, field.sigmoid()
+        if (visible - before).abs().max() < 1e-3:
+            break
+    field = field.double()
+    entropy = (softplus(field) - field * field.sigmoid()).sum(dim=1)
+    return MeanField(visible, entropy - machine.double().free_energy(field.sigmoid()))
+
+
+def mass_around(machine: Machine, means: Tensor, generator: torch.Generator) -> float:
+    """log Σ exp(-F(v)) near a mean-field optimum, by importance sampling from it.
+
+    The median of several estimates stays with this mode even if a rare draw lands in another.
+    """
+    means = means.clamp(1e-6, 1 - 1e-6)
+    states = bernoulli(means.expand(9 * 32, -1), generator)
+    log_proposal = torch.where(states == 1, means, 1 - means).double().log().sum(dim=1)
+    return float(log_mean_exp((-machine.free_energy(states) - log_proposal).view(9, -1)).median())
+
+
+class Bounds:
+    """What the given sets of states, and the two constant ones, show about log Z."""
+
+    def __init__(self, machine: Machine, state_sets: list[Tensor]) -> None:
+        self.machine = machine
+        n_visible, n_hidden = machine.weights.shape
+        off_and_on = torch.tensor([[0.0], [1.0]]).to(machine.weights)
+        starts = [
+            off_and_on.expand(2, n_visible),
+            machine.visible_field(off_and_on.expand(2, n_hidden)).sigmoid(),
+        ]
+        n_starts = max(LIKELIEST, MEAN_FIELD_WORK // machine.weights.numel())
+        self.likeliest, tops = [], []
+        for states in state_sets:
+            scores = -by_chunks(machine.free_energy, states, n_hidden)
+            self.likeliest.append(states[scores.argsort(stable=True)[-LIKELIEST:]].float())
+            starts += [self.likeliest[-1], spread(states, n_starts)]
+            tops.append(float(scores.max()))
+        self.best_row = max(tops, default=None)
+        found = [
+            _best_distinct(mean_field(machine, chunk))
+            for states in starts
+            for chunk in chunks(states, n_hidden)
+        ]
+        self.optima = _best_distinct(MeanField(*map(torch.cat, zip(*found, strict=True))))
+
+    def given(
+        self, end_states: Tensor, generator: torch.Generator
+    ) -> tuple[dict[str, float], float | None]:
+        """The bounds once annealing has run, and the log mass of the best mode that it missed."""
+        end_states = spread(end_states, 2048)
+        reached = mean_field(self.machine, end_states)
+        seen = [*self.likeliest, end_states, reached.visible.round(), self.optima.visible.round()]
+        # Z ≥ Σ exp(-F(v)) over any distinct states.
+        energies = self.machine.double().free_energy(torch.cat(seen).unique(dim=0))
+        bounds = {
+            "mean field": float(max(self.optima.bounds.max(), reached.bounds.max())),
+            "best states": float((-energies).logsumexp(dim=0)),
+        }
+        distances = torch.cdist(self.optima.visible, reached.visible, p=torch.inf)
+        missed = self.optima.visible[distances.amin(dim=1) > SAME_OPTIMUM]
+        masses = (mass_around(self.machine, means, generator) for means in missed)
+        return bounds, max(masses, default=None)
+
+
+def _best_distinct(found: MeanField) -> MeanField:
+    kept, left = [], found.bounds.argsort(descending=True, stable=True)
+    while len(left) and len(kept) < OPTIMA_KEPT:
+        kept.append(int(left[0]))
+        left = left[(found.visible[left] - found.visible[left[0]]).abs().amax(dim=1) > SAME_OPTIMUM]
+    return MeanField(found.visible[kept], found.bounds[kept])

@@ -1,0 +1,58 @@
+"""Queries on an RBM by annealing, with each row's observed values clamped."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gencomp.codes import MISSING, fill, to_floats
+from gencomp.draws import choose, draw_seed
+from gencomp.gibbs.machine import Base, Machine
+from gencomp.partition.annealing import Tempering, anneal
+from gencomp.partition.weights import log_mean_exp
+
+
+class Effort(NamedTuple):
+    chains: int  # for each row
+    steps: int  # temperatures on the way to the model
+    sweeps: int  # at the model, averaged for marginals
+
+
+def schedule(steps: int) -> np.ndarray:
+    """Slower near the model, where modes part."""
+    return np.asarray(1 - np.linspace(1, 0, steps + 1) ** 2)
+
+
+class Conditioned:
+    """Weighted chains for each row, drawn from the model given the row's observed values."""
+
+    def __init__(
+        self, machine: Machine, base: Base, codes: Tensor, effort: Effort, generator: torch.Generator
+    ) -> None:
+        self.shape, self.effort, self.generator = (len(codes), effort.chains), effort, generator
+        self.log_z0 = base.log_partition(to_floats(codes))
+        repeated = codes.repeat_interleave(effort.chains, dim=0)
+        self.path = Tempering(machine, base, held=repeated != MISSING)
+        visible = fill(repeated, base.sample(len(repeated), generator))
+        annealed = anneal(self.path, visible, schedule(effort.steps), draw_seed(generator), segments=1)
+        self.visible = annealed.visible
+        self.log_weights = annealed.log_weights.view(self.shape).to(codes.device)
+
+    def log_sums(self) -> Tensor:
+        """log Σ exp(-F(v)) over each row's missing values."""
+        return self.log_z0 + log_mean_exp(self.log_weights)
+
+    def draw(self) -> Tensor:
+        chosen = choose(self.log_weights.softmax(dim=1), self.generator)
+        return self.visible.unflatten(0, self.shape)[torch.arange(len(chosen)), chosen]
+
+    def means(self) -> Tensor:
+        """P(v = 1 | h), averaged over further clamped sweeps and over the chains by weight."""
+        swept = self.path.sampler.run(
+            self.visible, self.generator, self.effort.sweeps, held=self.path.held, average=True
+        )
+        assert swept.means is not None
+        shares = self.log_weights.softmax(dim=1).float()
+        return (swept.means.unflatten(0, self.shape) * shares[:, :, None]).sum(dim=1).clamp_(0, 1)

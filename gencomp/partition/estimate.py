@@ -1,0 +1,162 @@
+"""log Z by the best means at hand, checked from both sides."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gencomp.codes import fill, rates, spread
+from gencomp.draws import bernoulli
+from gencomp.gibbs.machine import Base, Machine
+from gencomp.partition.annealing import (
+    Annealed,
+    Tempering,
+    anneal,
+    fitted_schedule,
+    linear_schedule,
+)
+from gencomp.partition.bounds import Bounds
+from gencomp.partition.enumeration import enumeration_cost, exact_log_partition
+from gencomp.partition.journal import Journal
+from gencomp.partition.options import PartitionOptions
+from gencomp.partition.result import LogPartition
+from gencomp.partition.weights import log_mean_exp, summarise
+from gencomp.seeds import digest, stream
+from gencomp.settings import InputError
+
+CHEAP_ENUMERATION = 2**30  # terms; a few seconds
+LARGEST_ENUMERATION = 2**38
+PILOT_STEPS = 1000
+ROWS_FOR_CHECKS = 100_000
+
+
+def estimate_log_partition(
+    machine: Machine,
+    options: PartitionOptions,
+    rows: Tensor | None = None,
+    chains: Tensor | None = None,
+    folder: Path | None = None,
+    show_progress: bool = False,
+) -> LogPartition:
+    """`rows` (codes) and the persistent `chains` give the base rates and start the checks.
+
+    With a `folder`, an interrupted estimate resumes from the journal that it left there.
+    """
+    cost = enumeration_cost(machine)
+    if options.method == "exact" and cost > LARGEST_ENUMERATION:
+        units = min(machine.weights.shape)
+        raise InputError(f"A layer of {units} units is too large to enumerate; use method=ais.")
+    unbudgeted = options.method == "auto" and options.steps is None
+    if options.method == "exact" or (unbudgeted and cost <= CHEAP_ENUMERATION):
+        return LogPartition(exact_log_partition(machine))
+
+    starts = {}
+    if rows is not None and len(rows):
+        rows = spread(rows, ROWS_FOR_CHECKS)
+        guesses = bernoulli(rates(rows), stream(options.seed, "missing")).to(rows.dtype)
+        starts["data"] = fill(rows, guesses).to(machine.weights.device)
+    if chains is not None and len(chains):
+        starts["chains"] = chains.to(torch.uint8)
+    path = folder and folder / f"annealing-{digest(*machine, options, *starts.values())}.pt"
+    journal = Journal(path, show_progress)
+    result = _Estimator(machine, options, starts, journal).run()
+    journal.discard()
+    return result
+
+
+def base_for(machine: Machine, states: Tensor, kind: str = "matched") -> Base:
+    """The states' rates for the visible units (`data`), for both layers (`matched`), or for none."""
+    visible = rates(states).logit().to(machine.weights)
+    hidden = machine.hidden_field(spread(states, 2048)).sigmoid().mean(dim=0).logit(eps=1e-3)
+    return Base(visible * (kind != "uniform"), hidden * (kind == "matched"))
+
+
+class _Estimator:
+    def __init__(
+        self, machine: Machine, options: PartitionOptions, starts: dict[str, Tensor], journal: Journal
+    ) -> None:
+        self.machine, self.options, self.starts, self.journal = machine, options, starts, journal
+        typical = next(iter(starts.values()), None)
+        if typical is None:  # nothing shows where the mass lies, so look
+            self._use(Base(*(torch.zeros_like(bias) for bias in machine[1:])))
+            typical = self._forward(linear_schedule(PILOT_STEPS), "scouting").visible.to(torch.uint8)
+        self._use(base_for(machine, typical, options.base))
+        self.bounds = Bounds(machine, list(starts.values()))
+
+    def _use(self, base: Base) -> None:
+        self.base, self.log_z0 = base, float(base.log_partition())
+        self.path = Tempering(self.machine, base, self.options.sweeps)
+
+    def _anneal(self, visible: Tensor, betas: np.ndarray, name: str) -> Annealed:
+        name = f"{name}, {len(betas) - 1:,} temperatures"
+        return anneal(self.path, visible, betas, self.options.seed, name, self.journal)
+
+    def _forward(self, betas: np.ndarray, name: str = "forward") -> Annealed:
+        n = self.options.chains * self.options.repeats
+        visible = self.base.sample(n, stream(self.options.seed, "base", name, len(betas)))
+        return self._anneal(visible, betas, name)
+
+    def run(self) -> LogPartition:
+        options = self.options
+        given = 1 if options.method == "sis" else options.steps
+        most = given or max(1, options.max_sweeps // options.sweeps)
+        steps = given or min(most, 2 * PILOT_STEPS)
+        pilot = None
+        if options.schedule == "fitted" and steps > 1:
+            pilot = self._forward(linear_schedule(min(steps, max(PILOT_STEPS, steps // 10))), "pilot")
+        while True:
+            # Each run's schedule is frozen before it starts, which keeps its weights unbiased.
+            betas = fitted_schedule(pilot, steps) if pilot else linear_schedule(steps)
+            forward = self._forward(betas)
+            result = self._summarise(forward, steps)
+            if result.standard_error <= options.target_error or steps == most:
+                result = self._check(result, forward, betas)
+                if result.trusted or steps == most:
+                    return result
+            pilot = forward if pilot else None
+            steps = self._raised(steps, most, forward)
+
+    def _raised(self, steps: int, most: int, forward: Annealed) -> int:
+        """The variance of log weights falls as 1 / steps, and error² ≈ (exp(variance) - 1) / chains."""
+        weights = forward.log_weights
+        allowed = math.log1p(len(weights) * (0.8 * self.options.target_error) ** 2)
+        steps = math.ceil(steps * min(8, max(2, float(weights.var()) / allowed)))
+        return most if steps > 0.6 * most else steps
+
+    def _summarise(self, forward: Annealed, steps: int) -> LogPartition:
+        options = self.options
+        log_mean, standard_error, ess = summarise(forward.log_weights)
+        repeats = self.log_z0 + log_mean_exp(forward.log_weights.view(options.repeats, -1))
+        return LogPartition(
+            self.log_z0 + log_mean,
+            standard_error,
+            ess,
+            method="sis" if options.method == "sis" else "ais",
+            repeats=repeats.tolist(),
+            budget={"steps": steps, "chains": options.chains, "sweeps": options.sweeps},
+        )
+
+    def _check(self, result: LogPartition, forward: Annealed, betas: np.ndarray) -> LogPartition:
+        n = max(2, self.options.chains // 2)
+        generator = stream(self.options.seed, "reverse starts", len(betas))
+        # Drawn by weight, the end states are as near to samples of the model as we can get.
+        drawn = torch.multinomial(forward.log_weights.softmax(dim=0), n, True, generator=generator)
+        starts = {
+            name: states[torch.randperm(max(n, len(states)), generator=generator)[:n] % len(states)]
+            for name, states in self.starts.items()
+        } | {"end states": forward.visible[drawn]}
+        states = torch.cat([start.float() for start in starts.values()])
+        weights = self._anneal(states, betas[::-1], "reverse").log_weights
+        reverse = self.log_z0 - log_mean_exp(weights.view(len(starts), n))
+        bounds, mode = self.bounds.given(forward.visible, generator)
+        best_row = self.bounds.best_row
+        return replace(
+            result,
+            reverse=dict(zip(starts, reverse.tolist(), strict=True)),
+            bounds=bounds,
+            unvisited_mode=None if mode is None else float(np.logaddexp(result.value, mode)),
+            best_row=None if best_row is None else best_row - result.value,
+        )

@@ -1,0 +1,20 @@
+"""How log Z is to be found. These are the `ais.*` keys of the command line."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from gencomp.settings import Settings
+
+
+class PartitionOptions(Settings):
+    method: Literal["auto", "exact", "ais", "sis"] = "auto"
+    steps: PositiveInt | None = None  # temperatures; left out, they rise until the checks agree
+    chains: int = Field(128, ge=2)
+    sweeps: PositiveInt = 1  # at each temperature
+    repeats: PositiveInt = 1
+    schedule: Literal["fitted", "linear"] = "fitted"
+    base: Literal["matched", "data", "uniform"] = "matched"
+    target_error: PositiveFloat = 0.1
+    max_sweeps: PositiveInt = 200_000  # of one chain in one run
+    seed: NonNegativeInt = 0

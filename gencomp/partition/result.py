@@ -1,0 +1,70 @@
+"""log Z with everything needed to judge it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+LEAST_TOLERANCE = 0.3
+LEAST_ESS = 0.1
+
+
+@dataclass(frozen=True)
+class LogPartition:
+    value: float
+    standard_error: float = 0.0
+    ess: float = 1.0
+    method: str = "exact"
+    bounds: dict[str, float] = field(default_factory=dict)
+    reverse: dict[str, float] = field(default_factory=dict)  # by where the chains started
+    unvisited_mode: float | None = None  # a bound on log Z with the best mode that no chain found
+    best_row: float | None = None  # the largest log-probability of any row given
+    repeats: list[float] = field(default_factory=list)
+    budget: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def lower_bound(self) -> float:
+        return max(self.bounds.values(), default=self.value)
+
+    @property
+    def kind(self) -> str:
+        return "exact" if self.method == "exact" else "estimate"
+
+    @property
+    def problems(self) -> list[str]:
+        """Each check that failed, in words."""
+        tolerance = max(LEAST_TOLERANCE, 3 * self.standard_error)
+        found = [
+            f"reverse annealing from {start} differs by {value - self.value:+.2f} nats"
+            for start, value in self.reverse.items()
+            if not abs(value - self.value) <= tolerance
+        ]
+        found += [
+            f"the {name} bound exceeds the estimate by {bound - self.value:.2f} nats"
+            for name, bound in self.bounds.items()
+            if not bound - self.value <= tolerance
+        ]
+        if self.unvisited_mode is not None and self.unvisited_mode - self.value > tolerance:
+            gain = self.unvisited_mode - self.value
+            found.append(f"a mode that no chain reached would add {gain:.2f} nats")
+        if self.best_row is not None and self.best_row > tolerance:
+            found.append(f"a row has a log-probability of {self.best_row:+.2f}")
+        if not self.ess >= LEAST_ESS:
+            found.append(f"the effective sample size is {self.ess:.1%}, under {LEAST_ESS:.0%}")
+        return found
+
+    @property
+    def trusted(self) -> bool:
+        return not self.problems
+
+    def record(self) -> dict[str, Any]:
+        verdict = {"lower_bound": self.lower_bound, "trusted": self.trusted, "problems": self.problems}
+        return vars(self) | verdict
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "LogPartition":
+        return cls(**{name: record[name] for name in cls.__dataclass_fields__})
+
+    def __str__(self) -> str:
+        if self.method == "exact":
+            return f"log Z = {self.value:.3f}, exact"
+        verdict = "trusted" if self.trusted else "UNTRUSTED: " + "; ".join(self.problems)
+        return f"log Z = {self.value:.2f} ± {self.standard_error:.2f}, ESS {self.ess:.0%}, {verdict}"

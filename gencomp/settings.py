@@ -1,0 +1,27 @@
+"""Validated settings, with one-line errors."""
+
+import difflib
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+
+class InputError(ValueError):
+    """A setting, file or array is wrong. The message says what to change."""
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: dict[str, Any], prefix: str = "") -> Self:
+        """Check `values`, where None stands for the default. `prefix` goes before a bad key."""
+        try:
+            return cls(**{key: value for key, value in values.items() if value is not None})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            key, problem = str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
+            if fault["type"] == "extra_forbidden":
+                close = difflib.get_close_matches(key, cls.model_fields, n=1)
+                problem = "no such setting" + (f"; did you mean {close[0]}?" if close else "")
+            raise InputError(f"{prefix}{key}={values.get(key)}: {problem}") from None

@@ -1,0 +1,300 @@
+"""Fixed-length vectors for Numba kernels.
+
+Numba's auto-vectoriser will not keep a block of sums in registers across a loop. `Lanes` is a
+plain LLVM vector with arithmetic on it, which LLVM lowers to whatever the processor has (SSE,
+AVX2, AVX-512, NEON). Offsets are flat, in elements, into C-contiguous arrays, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+# The functions below are called from kernels only, with other arguments than they are written with.
+instruction: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
+# Reference counting is off in helpers: it costs more than their work, and they allocate nothing.
+helper: Callable[[Callable[..., Any]], Any] = numba.njit(
+    forceinline=True, error_model="numpy", _nrt=False
+)
+serial: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
+kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
+    cache=True, nogil=True, parallel=True, error_model="numpy"
+)
+
+
+def use_torch_threads() -> int:
+    """Give kernels as many threads as torch has, so that one setting governs both."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    torch.set_num_threads(threads)  # Numba's start-up resets the OpenMP pool that they share
+    return int(numba.get_num_threads())
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+    order = list(order)
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    return builder.shuffle_vector(first, second, mask)
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
+    if isinstance(given, Lanes):
+        return value
+    empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    scalar = context.cast(builder, value, given, lanes.dtype)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return _shuffle(builder, first, empty, [0] * lanes.count)
+
+
+def _address(context: Any, builder: Any, array: Any, values: Any, lanes: Lanes) -> Any:
+    data = context.make_array(array)(context, builder, values[0]).data
+    element = builder.gep(data, [values[1]])
+    return builder.bitcast(element, context.get_value_type(lanes).as_pointer())
+
+
+@instruction
+def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    lanes = Lanes(array.dtype, count.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, values, lanes), align=1)
+
+    return lanes(array, types.intp, count), emit
+
+
+@instruction
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    if lanes.dtype != array.dtype:
+        return None
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, array, values, lanes), align=1)
+
+    return types.void(array, types.intp, lanes), emit
+
+
+@instruction
+def full(_: Any, value: Any, count: Any) -> Any:
+    """`count` float32 copies of a number."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    lanes = Lanes(types.float32, count.literal_value)
+    return lanes(value, count), lambda c, b, _, values: _spread(c, b, values[0], value, lanes)
+
+
+@instruction
+def to_float(_: Any, integers: Any) -> Any:
+    """Each lane's value as a signed integer, in float32."""
+    lanes = Lanes(types.float32, integers.count)
+    return lanes(integers), lambda c, b, _, values: b.sitofp(values[0], c.get_value_type(lanes))
+
+
+@instruction
+def reinterpret(_: Any, given: Any, dtype: Any) -> Any:
+    lanes = Lanes(dtype.instance_type, given.count)
+    return lanes(given, dtype), lambda c, b, _, v: b.bitcast(v[0], c.get_value_type(lanes))
+
+
+@instruction
+def bits_below(_: Any, left: Any, right: Any) -> Any:
+    """A 32-bit word whose bit i says whether left[i] < right[i]."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bound = _spread(context, builder, values[1], right, left)
+        return builder.bitcast(builder.fcmp_ordered("<", values[0], bound), ir.IntType(32))
+
+    return types.uint32(left, right), emit
+
+
+def _lanewise(on_floats: Callable[..., Any] | None, on_integers: str | None = None) -> Any:
+    """A binary operation, either side of which may be a scalar."""
+
+    @instruction
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        lanes = left if isinstance(left, Lanes) else right
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            a = _spread(context, builder, values[0], left, lanes)
+            b = _spread(context, builder, values[1], right, lanes)
+            if on_floats and isinstance(lanes.dtype, types.Float):
+                return on_floats(builder, a, b)
+            return getattr(builder, str(on_integers))(a, b)
+
+        return lanes(left, right), emit
+
+    return operation
+
+
+def _define(symbols: list[Any], on_floats: str | None, on_integers: str | None) -> None:
+    def fusable(builder: Any, a: Any, b: Any) -> Any:
+        return getattr(builder, str(on_floats))(a, b, flags=["contract"])
+
+    operation = _lanewise(fusable if on_floats else None, on_integers)
+
+    def apply(left: Any, right: Any) -> Any:
+        return operation(left, right)
+
+    def choose(left: Any, right: Any) -> Any:
+        return apply if isinstance(left, Lanes) or isinstance(right, Lanes) else None
+
+    for symbol in symbols:
+        overload(symbol, jit_options={"forceinline": True})(choose)
+
+
+_define([operator.add, operator.iadd], "fadd", "add")
+_define([operator.sub, operator.isub], "fsub", "sub")
+_define([operator.mul, operator.imul], "fmul", "mul")
+_define([operator.truediv], "fdiv", None)
+_define([operator.xor, operator.ixor], None, "xor")
+_define([operator.lshift], None, "shl")
+_define([operator.rshift], None, "lshr")
+maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+def _fold(builder: Any, vector: Any, combine: Callable[..., Any], count: int) -> Any:
+    while (size := vector.type.count) > count:
+        low = _shuffle(builder, vector, vector, range(size // 2))
+        high = _shuffle(builder, vector, vector, range(size // 2, size))
+        vector = combine(low, high)
+    return vector
+
+
+def _reduction(name: str) -> Any:
+    @instruction
+    def reduce(_: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            single = _fold(builder, values[0], getattr(builder, name), 1)
+            return builder.extract_element(single, ir.IntType(32)(0))
+
+        return lanes.dtype(lanes), emit
+
+    return reduce
+
+
+total = _reduction("fadd")
+product = _reduction("fmul")
+
+
+@instruction
+def eight_dots(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """The dot products of `lanes` with the eight vectors of its length that start at `offset`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def pair(a: Any, b: Any, even: list[int], gap: int) -> Any:
+            odd = [index + gap for index in even]
+            return builder.fadd(_shuffle(builder, a, b, even), _shuffle(builder, a, b, odd))
+
+        start = _address(context, builder, array, values, lanes)
+        sums = []
+        for row in range(8):
+            vector = builder.load(builder.gep(start, [ir.IntType(32)(row)]), align=1)
+            dot = None
+            for first in range(0, lanes.count, 8):
+                a, b = (_shuffle(builder, v, v, range(first, first + 8)) for v in (vector, values[2]))
+                term = builder.fmul(a, b, flags=["contract"])
+                dot = term if dot is None else builder.fadd(dot, term, flags=["contract"])
+            sums.append(dot)
+        # Shuffles that stay inside 128-bit halves are the cheap ones, so only the last one crosses.
+        while len(sums) > 2:
+            within_halves = [0, 2, 8, 10, 4, 6, 12, 14]
+            sums = [pair(a, b, within_halves, 1) for a, b in zip(sums[::2], sums[1::2], strict=True)]
+        return pair(sums[0], sums[1], [0, 1, 2, 3, 8, 9, 10, 11], 4)
+
+    return Lanes(types.float32, 8)(array, types.intp, lanes), emit
+
+
+@instruction
+def flush_denormals(_: Any, enabled: Any) -> Any:
+    """Switch this thread's flush-to-zero mode; return what it was. Only x86 is slow without it."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        if not builder.module.triple.startswith("x86_64"):
+            return values[0]
+        word, flag = ir.IntType(32), ir.IntType(32)(0x8000)
+        slot = cgutils.alloca_once(builder, word)
+        pointer = builder.bitcast(slot, cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [pointer.type])
+        read, write = (
+            cgutils.get_or_insert_function(builder.module, signature, f"llvm.x86.sse.{name}")
+            for name in ("stmxcsr", "ldmxcsr")
+        )
+        builder.call(read, [pointer])
+        before = builder.load(slot)
+        cleared = builder.and_(before, builder.not_(flag))
+        builder.store(builder.select(values[0], builder.or_(before, flag), cleared), slot)
+        builder.call(write, [pointer])
+        return builder.icmp_unsigned("!=", before, cleared)
+
+    return types.boolean(types.boolean), emit
+
+
+_ROUNDER = 1.5 * 2**23  # adding it leaves a float32's nearest integer in its low bits
+
+
+@helper
+def nearest_integer(x: Any) -> Any:
+    return (x + _ROUNDER) - _ROUNDER
+
+
+@helper
+def exp2(x: Any) -> Any:
+    """2**x to a relative 3e-7, with x held inside [-125, 125]."""
+    x = minimum(maximum(x, -125.0), 125.0)
+    shifted = x + _ROUNDER
+    r = x - (shifted - _ROUNDER)
+    tail = 0.0555063 + r * (0.00967152 + r * 0.00132647)
+    mantissa = 1.0 + r * (0.693147 + r * (0.24022242 + r * tail))
+    exponent = reinterpret(shifted, np.uint32) << 23
+    return reinterpret(reinterpret(mantissa, np.uint32) + exponent, np.float32)
+
+
+@helper
+def stream_key(seed: Any, index: Any) -> Any:
+    """The SplitMix64 hash: an independent 64-bit key for each index under a seed."""
+    z = np.uint64(seed) + (np.uint64(index) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+_LANE_NUMBERS = np.arange(32, dtype=np.uint32)
+
+
+@helper
+def uniforms(key: Any, first: Any) -> Any:
+    """Numbers `first` to `first + 31` of a key's stream, uniform on (0, 1).
+
+    They are a hash of key and position, so no result depends on how threads share the work.
+    """
+    x = (load(_LANE_NUMBERS, 0, 32) + first) * 0x9E3779B1 + key
+    x = (x ^ (x >> 16)) * 0x21F0AAAD + (key >> np.uint64(32))
+    x = (x ^ (x >> 15)) * 0x735A2D97
+    x = x ^ (x >> 15)
+    return to_float(x >> 9) * 2.0**-23 + 2.0**-24
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: torch.dtype) -> np.ndarray:
+    """torch aligns to a cache line and NumPy does not; a load across two lines costs double."""
+    return torch.zeros(shape, dtype=dtype).numpy()

@@ -1,0 +1,58 @@
+import numba
+import numpy as np
+from oracles import SIGNIFICANCE
+from scipy import stats
+
+from gencomp.simd import eight_dots, exp2, load, store, stream_key, uniforms
+
+
+@numba.njit
+def powers_of_two(x):
+    out = np.empty_like(x)
+    for at in range(0, len(x), 32):
+        store(out, at, exp2(load(x, at, 32)))
+    return out
+
+
+@numba.njit
+def draws(seed, n_streams, length):
+    out = np.empty((n_streams, length), np.float32)
+    for stream in range(n_streams):
+        for at in range(0, length, 32):
+            store(out, stream * length + at, uniforms(stream_key(seed, stream), at))
+    return out
+
+
+@numba.njit
+def dots(matrix, vector):
+    out = np.empty(8, np.float32)
+    store(out, 0, eight_dots(matrix, 0, load(vector, 0, 32)))
+    return out
+
+
+def test_exp2_is_accurate_and_saturates():
+    x = np.linspace(-200, 200, 32 * 4096, dtype=np.float32)
+    np.testing.assert_allclose(powers_of_two(x), 2 ** x.clip(-125, 125).astype(float), rtol=3e-7)
+
+
+def test_eight_dots():
+    matrix = np.random.default_rng(0).normal(size=(9, 32)).astype(np.float32)
+    np.testing.assert_allclose(dots(matrix, matrix[8]), matrix[:8] @ matrix[8], atol=1e-5)
+
+
+def test_uniforms_are_uniform_into_the_tails():
+    u = draws(1, 4096, 1024).ravel()
+    assert u.min() > 0 and u.max() < 1
+    edges = np.concatenate([[0, 1e-5, 1e-4, 1e-3], np.linspace(0.01, 0.99, 99), [1 - 1e-4, 1]])
+    counts = np.histogram(u.astype(float), edges)[0]
+    assert stats.chisquare(counts, np.diff(edges) * len(u)).pvalue > SIGNIFICANCE
+
+
+def test_uniforms_are_independent_within_and_across_streams():
+    cells = (draws(2, 2048, 1024) * 16).astype(int)
+    pairs = [(cells[::2], cells[1::2])]
+    pairs += [(cells[:, :lag], cells[:, lag : 2 * lag]) for lag in (1, 32, 256, 512)]
+    pairs += [(cells[:, ::2], cells[:, 1::2])]
+    for first, second in pairs:
+        counts = np.bincount((16 * first + second).ravel(), minlength=256)
+        assert stats.chisquare(counts).pvalue > SIGNIFICANCE
