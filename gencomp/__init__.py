@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from gencomp.data.images import BinarizedMNIST
     from gencomp.data.table import TableData
     from gencomp.models.circuit import Circuit
+    from gencomp.models.deep_spn import DeepSPN
     from gencomp.models.independent import Independent
     from gencomp.models.mixture import Mixture
     from gencomp.models.rbm import RBM
-    from gencomp.models.spns import RATSPN, SPN, DeepSPN
+    from gencomp.models.spns import RATSPN, SPN
     from gencomp.settings import InputError
 
 # Imported on first use, so that `--help` need not wait for torch.
@@ -25,7 +26,8 @@ _HOMES = {
     "models.independent": ["Independent"],
     "models.mixture": ["Mixture"],
     "models.rbm": ["RBM"],
-    "models.spns": ["DeepSPN", "RATSPN", "SPN"],
+    "models.deep_spn": ["DeepSPN"],
+    "models.spns": ["RATSPN", "SPN"],
     "settings": ["InputError"],
 }
 __all__ = [

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import torch
 from lightning.pytorch import Callback, LightningDataModule, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
-
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from gencomp.callbacks.progress import TrainingBar
@@ -20,8 +19,8 @@ from gencomp.codes import as_tensor, to_codes
 from gencomp.data.coding import Coding, is_frame
 from gencomp.data.splits import Rows, Splits
 from gencomp.files import atomic
-from gencomp.models.families import family_named
 from gencomp.models.base import VALIDATION, Model
+from gencomp.models.families import family_named
 from gencomp.models.rbm import RBM
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
@@ -128,7 +127,10 @@ def save(model: Model[Any], path: str | Path) -> None:
     checkpoint: dict[str, Any] = {"state_dict": model.state_dict()}
     model.on_save_checkpoint(checkpoint)
     path = Path(path)
-    with atomic(path / MODEL_FILE if path.is_dir() else path) as partial, partial.open("wb") as file:
+    with (
+        atomic(path / MODEL_FILE if path.is_dir() else path) as partial,
+        partial.open("wb") as file,
+    ):
         torch.save(checkpoint, file)
 
 

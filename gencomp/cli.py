@@ -18,7 +18,9 @@ from omegaconf.errors import OmegaConfBaseException
 from gencomp.settings import InputError
 
 PACKAGE = Path(__file__).parent
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # wheel, checkout
+CONF = (
+    PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
+)  # wheel, checkout
 
 Config = dict[str, Any]
 

@@ -42,7 +42,9 @@ def as_tensor(values: Any) -> Tensor:
         return values.detach().cpu()
     try:
         array = np.asarray(values)
-        return torch.from_numpy(np.require(array, None if array.dtype.kind in "biuf" else float, "CW"))
+        return torch.from_numpy(
+            np.require(array, None if array.dtype.kind in "biuf" else float, "CW")
+        )
     except (TypeError, ValueError) as error:
         raise InputError(f"Expected an array of numbers: {error}") from None
 

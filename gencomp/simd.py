@@ -23,7 +23,9 @@ instruction: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True
 helper: Callable[[Callable[..., Any]], Any] = numba.njit(
     forceinline=True, error_model="numpy", _nrt=False
 )
-serial: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
+serial: Callable[[Callable[..., Any]], Any] = numba.njit(
+    cache=True, nogil=True, error_model="numpy"
+)
 kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
     cache=True, nogil=True, parallel=True, error_model="numpy"
 )
@@ -212,14 +214,18 @@ def eight_dots(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
             vector = builder.load(builder.gep(start, [ir.IntType(32)(row)]), align=1)
             dot = None
             for first in range(0, lanes.count, 8):
-                a, b = (_shuffle(builder, v, v, range(first, first + 8)) for v in (vector, values[2]))
+                a, b = (
+                    _shuffle(builder, v, v, range(first, first + 8)) for v in (vector, values[2])
+                )
                 term = builder.fmul(a, b, flags=["contract"])
                 dot = term if dot is None else builder.fadd(dot, term, flags=["contract"])
             sums.append(dot)
         # Shuffles that stay inside 128-bit halves are the cheap ones, so only the last one crosses.
         while len(sums) > 2:
             within_halves = [0, 2, 8, 10, 4, 6, 12, 14]
-            sums = [pair(a, b, within_halves, 1) for a, b in zip(sums[::2], sums[1::2], strict=True)]
+            sums = [
+                pair(a, b, within_halves, 1) for a, b in zip(sums[::2], sums[1::2], strict=True)
+            ]
         return pair(sums[0], sums[1], [0, 1, 2, 3, 8, 9, 10, 11], 4)
 
     return Lanes(types.float32, 8)(array, types.intp, lanes), emit

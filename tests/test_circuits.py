@@ -37,7 +37,10 @@ def shared_regions():
 
 
 GRAPHS = {
-    **{f"spn {kind}": lambda kind=kind: paper_spn(N, splits(kind), 4, 3) for kind in ("random", "spatial", "learned")},
+    **{
+        f"spn {kind}": lambda kind=kind: paper_spn(N, splits(kind), 4, 3)
+        for kind in ("random", "spatial", "learned")
+    },
     **{
         f"deep {kind}": lambda kind=kind: bisection_tree(np.ones(N), splits(kind)[0], 2).circuit(4)
         for kind in ("random", "spatial", "learned")
@@ -75,9 +78,13 @@ def test_probabilities_and_marginals_equal_enumeration(root, rows):
     circuit, joint = Circuit.from_regions(root), circuit_values(root, states(N))[:, 0]
     assert check(root) == N and circuit.n_parameters == count_parameters(root)
     assert joint.sum() == pytest.approx(1)
-    evidence, posteriors = map(torch.stack, zip(*(posterior(joint, row) for row in rows), strict=True))
+    evidence, posteriors = map(
+        torch.stack, zip(*(posterior(joint, row) for row in rows), strict=True)
+    )
     torch.testing.assert_close(circuit.log_prob(rows), evidence.log(), atol=1e-5, rtol=0)
-    torch.testing.assert_close(circuit.marginals(rows).double(), posteriors @ states(N), atol=1e-5, rtol=0)
+    torch.testing.assert_close(
+        circuit.marginals(rows).double(), posteriors @ states(N), atol=1e-5, rtol=0
+    )
 
 
 def test_samples_fit(root):
@@ -107,9 +114,13 @@ def test_gradient_from_expected_counts_equals_autograd(root, rows):
     passes = circuit.passes
     counts, _ = passes.expected_counts(to_codes(rows))
     leaves, sums = circuit.parametrisation.gradient(counts, passes.probabilities)
-    for region, at, own in zip(children_first(root), circuit.layout.table_starts, logits, strict=True):
+    for region, at, own in zip(
+        children_first(root), circuit.layout.table_starts, logits, strict=True
+    ):
         found = leaves[at // 2 :] if isinstance(region, Leaves) else sums[at - 2 * len(leaves) :]
-        torch.testing.assert_close(found[: own.numel()].double(), own.grad.flatten(), atol=1e-4, rtol=0)
+        torch.testing.assert_close(
+            found[: own.numel()].double(), own.grad.flatten(), atol=1e-4, rtol=0
+        )
 
 
 def test_reconstruction_weights_leaf_means_by_their_posterior(root):
@@ -135,7 +146,10 @@ def test_equation_36():
 
 
 def test_thousands_of_unlikely_values_do_not_underflow():
-    factors = [Sums([[Leaves([i], 2, [[0.001], [0.999]])]], 2, weights=np.eye(2) * 0.98 + 0.01) for i in range(3000)]
+    factors = [
+        Sums([[Leaves([i], 2, [[0.001], [0.999]])]], 2, weights=np.eye(2) * 0.98 + 0.01)
+        for i in range(3000)
+    ]
     circuit = Circuit.from_regions(Sums([factors], 1))
     row = torch.arange(3000)[None] % 2
     expected = 1500 * math.log(0.01098 * 0.98902)
@@ -163,7 +177,12 @@ def test_every_graph_is_valid_for_any_shape(shape):
     n = math.prod(shape)
     codes = to_codes(clustered_rows(50, n))
     learned = spectral_split(information.conditional_information(codes))
-    for split in (random_split(stream()), spatial_split(shape, stream()), spatial_split(shape), learned):
+    for split in (
+        random_split(stream()),
+        spatial_split(shape, stream()),
+        spatial_split(shape),
+        learned,
+    ):
         tree = bisection_tree(information.entropies(codes), split, 4)
         assert count_parameters(tree.circuit(5)) == tree.n_parameters(5)
         for root in (paper_spn(n, [split], 4, 2), rat_spn(n, [split], 9, 2, 3, 1), tree.circuit(5)):
@@ -202,4 +221,6 @@ def test_an_ensemble_trains_each_replica_on_all_rows():
     model = gencomp.DeepSPN(region_graph="chow_liu", n_replicas=3, width=2, epochs=1)
     passes = gencomp.fit(model, clustered_rows(50, N)).passes
     counts, _ = passes.expected_counts(CODES, apart=True)
-    assert float(counts[: passes.n_leaf_entries].sum()) == pytest.approx(3 * CODES.numel(), rel=1e-5)
+    assert float(counts[: passes.n_leaf_entries].sum()) == pytest.approx(
+        3 * CODES.numel(), rel=1e-5
+    )

@@ -16,3 +16,4 @@ sparsity: null       # the factor of an L1 penalty
 clip_norm: null
 centred: null
 hidden_bias: null    # at the start
+balancing_rounds: null  # corrections of the modes' shares after the last update

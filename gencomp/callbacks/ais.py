@@ -38,4 +38,7 @@ class AnnealedImportanceSampling(Callback):
         return {"tracker": self.tracker and vars(self.tracker), "updates": self.updates}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.tracker, self.updates = state["tracker"] and Tracker(**state["tracker"]), state["updates"]
+        self.tracker, self.updates = (
+            state["tracker"] and Tracker(**state["tracker"]),
+            state["updates"],
+        )

@@ -22,7 +22,9 @@ class TrainingBar(Callback):
     def on_validation_end(self, trainer: Trainer, model: LightningModule) -> None:
         if self.metric in trainer.callback_metrics and not trainer.sanity_checking:
             score = trainer.callback_metrics[self.metric]
-            self.bar.set_postfix_str(f"epoch {trainer.current_epoch + 1}, validation {score:.2f}", False)
+            self.bar.set_postfix_str(
+                f"epoch {trainer.current_epoch + 1}, validation {score:.2f}", False
+            )
 
     def on_train_end(self, trainer: Trainer, model: LightningModule) -> None:
         self.bar.close()

@@ -1,20 +1,26 @@
 """How the variables depend on one another in the training rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from gencomp.codes import chunks, fill, rates
+from gencomp.seeds import stream
 from gencomp.settings import InputError
 
 MOST_VARIABLES = 10_000  # the matrices below are square in them
+ROWS_FOR_STRUCTURE = 50_000
 RIDGE = 0.01
 
 
 def _pair_rates(codes: Tensor) -> tuple[Tensor, Tensor]:
     """P(x_i = 1) and P(x_i = 1, x_j = 1). A missing value counts as its variable's rate."""
     if codes.shape[1] > MOST_VARIABLES:
-        raise InputError(f"A graph is learned over at most {MOST_VARIABLES:,} variables; use random.")
+        raise InputError(
+            f"A graph is learned over at most {MOST_VARIABLES:,} variables; use random."
+        )
     single = rates(codes, alpha=0)
     both = torch.zeros(len(single), len(single), dtype=torch.float64)
     for chunk in chunks(codes):
@@ -53,3 +59,14 @@ def conditional_information(codes: Tensor) -> np.ndarray:
     scale = precision.diagonal().rsqrt()
     partial = (precision * scale * scale[:, None]).fill_diagonal_(0)
     return np.asarray((-0.5 * (-partial.square()).log1p()).numpy())
+
+
+def resamples(rows: Tensor, n: int, seed: int) -> Iterator[Tensor]:
+    """Rows to learn each of `n` graphs from. Bootstrap samples make the graphs differ."""
+    size = min(len(rows), ROWS_FOR_STRUCTURE)
+    for index in range(n):
+        generator = stream(seed, "graph", index)
+        if n == 1:
+            yield rows[torch.randperm(len(rows), generator=generator)[:size]]
+        else:
+            yield rows[torch.randint(len(rows), (size,), generator=generator)]

@@ -81,7 +81,14 @@ def _add(array: Any, row: int, lanes: Any) -> None:
 
 @serial
 def _multiply(
-    matrix: Any, at: int, strides: Any, shape: Any, source: Any, source_at: int, target: Any, to: int
+    matrix: Any,
+    at: int,
+    strides: Any,
+    shape: Any,
+    source: Any,
+    source_at: int,
+    target: Any,
+    to: int,
 ) -> None:
     """target[to + o] = Σ_i matrix[o, i] · source[source_at + i], three outputs at a time."""
     (n_outputs, n_inputs), (output_stride, input_stride) = shape, strides
@@ -190,7 +197,9 @@ def _upward(layout: Any, tables: Any, work: Any, task: int) -> None:
         strides, shape = (fan_in, 1), (width, fan_in)
         if region[KIND] == LEAVES:
             _fill_indicators(layout, region, work)
-            _multiply(tables.leaf_log2s, region[TABLE_AT], strides, shape, work.inputs, 0, work.values, at)
+            _multiply(
+                tables.leaf_log2s, region[TABLE_AT], strides, shape, work.inputs, 0, work.values, at
+            )
             for unit in range(at, at + width if task == MAXIMISE else at):
                 _add(work.values, unit, full(tables.unit_log2s[unit], TILE))
             exponent = nearest_integer(_largest(work.values, at, width))
@@ -201,7 +210,16 @@ def _upward(layout: Any, tables: Any, work: Any, task: int) -> None:
             if task == MAXIMISE:
                 _maximise(tables.probabilities, region, work)
             else:
-                _multiply(tables.probabilities, region[TABLE_AT], strides, shape, work.inputs, 0, work.values, at)
+                _multiply(
+                    tables.probabilities,
+                    region[TABLE_AT],
+                    strides,
+                    shape,
+                    work.inputs,
+                    0,
+                    work.values,
+                    at,
+                )
             taken_out, factor = _rescale(work.values, at, width)
             exponent += taken_out
             _put(work.factors, number, factor)
@@ -302,9 +320,15 @@ def _downward(layout: Any, tables: Any, work: Any, task: int, key: Any, counts: 
                 if counting:
                     _count(region, work, counts)
                 strides, shape = (1, fan_in), (fan_in, width)
-                _multiply(weights, region[TABLE_AT], strides, shape, work.flows, at, work.input_flows, 0)
+                _multiply(
+                    weights, region[TABLE_AT], strides, shape, work.flows, at, work.input_flows, 0
+                )
                 for index in range(fan_in):
-                    _put(work.input_flows, index, _get(work.input_flows, index) * _get(work.inputs, index))
+                    _put(
+                        work.input_flows,
+                        index,
+                        _get(work.input_flows, index) * _get(work.inputs, index),
+                    )
             _pass_flows_down(layout, region, work)
         for unit in range(at, at + width):
             _put(work.flows, unit, full(0, TILE))
@@ -363,4 +387,15 @@ def run_rows(
 ) -> None:
     """Each array of `shared`, and `counts`, has a first axis over threads."""
     for thread in prange(len(shared.values)):
-        _run_tiles(np.int64(thread), layout, tables, shared, codes, task, seed, log2_probabilities, counts, means)
+        _run_tiles(
+            np.int64(thread),
+            layout,
+            tables,
+            shared,
+            codes,
+            task,
+            seed,
+            log2_probabilities,
+            counts,
+            means,
+        )

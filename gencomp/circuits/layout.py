@@ -92,6 +92,16 @@ class Layout(NamedTuple):
             variables.append(np.tile(scope, leaf[WIDTH]))
         return torch.from_numpy(np.concatenate(units)), torch.from_numpy(np.concatenate(variables))
 
+    def diagonal_weights(self) -> Tensor:
+        """Where in the sum weights each CP layer below the root joins its unit k to its product k."""
+        places, first_weight = [np.zeros(0, int)], 2 * self.n_bernoullis
+        sums = self.sums
+        for region in sums[(sums[:, KIND] == ELEMENTWISE) & (sums[:, WIDTH] > 1)]:
+            width, fan_in, start = region[[WIDTH, FAN_IN, TABLE_AT]]
+            k = np.arange(max(width, fan_in))
+            places.append(start - first_weight + k % width * fan_in + k % fan_in)
+        return torch.from_numpy(np.concatenate(places))
+
     def node_counts(self) -> dict[str, int]:
         """Nodes as the paper counts them: a leaf distribution is a product of Bernoulli leaves."""
         first, last, products = self.partitions.T

@@ -40,7 +40,10 @@ class Parametrisation:
 
     def gradient(self, counts: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
         """∂ Σ log p / ∂ logit = count - probability · the counts of its node. Reuses `counts`."""
-        (leaves, weights), (leaf_table, weight_table) = counts.split(self.sizes), table.split(self.sizes)
+        (leaves, weights), (leaf_table, weight_table) = (
+            counts.split(self.sizes),
+            table.split(self.sizes),
+        )
         for own, shares in zip(self.sums(weights), self.sums(weight_table), strict=True):
             own.addcmul_(shares, own.sum(dim=1, keepdim=True), value=-1)
         return leaves[1::2] * leaf_table[::2] - leaves[::2] * leaf_table[1::2], weights

@@ -77,7 +77,9 @@ class Passes:
             "input_flows": fan_in,
             "means": n_variables,
         }
-        floats = {name: aligned_zeros((threads, n, TILE), torch.float32) for name, n in sizes.items()}
+        floats = {
+            name: aligned_zeros((threads, n, TILE), torch.float32) for name, n in sizes.items()
+        }
         return Workspace(codes=aligned_zeros((threads, n_variables, TILE), torch.uint8), **floats)
 
     def _run(self, codes: Tensor, task: int, seed: int = 0) -> Outputs:
@@ -100,4 +102,6 @@ class Passes:
         )
         for other in counts[1:]:
             counts[0] += other
-        return Outputs(torch.from_numpy(log2_probabilities * math.log(2)), counts[0, :n_counts], means)
+        return Outputs(
+            torch.from_numpy(log2_probabilities * math.log(2)), counts[0, :n_counts], means
+        )

@@ -6,6 +6,11 @@ from itertools import permutations
 
 import numpy as np
 import torch
+from torch import Tensor
+
+from gencomp.circuits import information
+from gencomp.seeds import stream
+from gencomp.settings import InputError
 
 Halves = tuple[np.ndarray, np.ndarray]
 # Given the variables, the depth below the root, and how many variables each half must keep.
@@ -69,3 +74,26 @@ def spectral_split(affinity: np.ndarray) -> Split:
         return scope[order[:cut]], scope[order[cut:]]
 
     return split
+
+
+def make_splits(
+    kind: str,
+    n: int,
+    rows: Tensor,
+    shape: tuple[int, ...] | None,
+    seed: int,
+    shift_all: bool = True,
+) -> list[Split]:
+    """One for each of `n` replicas. Without `shift_all`, the first spatial one is not shifted."""
+    generators = [stream(seed, "graph", index) for index in range(n)]
+    if kind == "random":
+        return [random_split(generator) for generator in generators]
+    if kind == "learned":
+        samples = information.resamples(rows, n, seed)
+        return [spectral_split(information.conditional_information(sample)) for sample in samples]
+    if shape is None:
+        raise InputError("region_graph=spatial needs an image_shape; set it, or use learned.")
+    return [
+        spatial_split(shape, g if index or shift_all else None)
+        for index, g in enumerate(generators)
+    ]

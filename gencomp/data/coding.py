@@ -167,14 +167,18 @@ def _ordered(values: dict[str, str]) -> tuple[str, ...]:
     return tuple(values[value] for value in sorted(values, key=lambda v: (number(v) or 0, v)))
 
 
-def _variables(name: str, values: dict[str, str], usual: tuple[str, ...], rules: Rules) -> list[Variable]:
+def _variables(
+    name: str, values: dict[str, str], usual: tuple[str, ...], rules: Rules
+) -> list[Variable]:
     if name in rules.thresholds:
         threshold = rules.thresholds[name]
         return [Variable(name, f"<={threshold:g}", f">{threshold:g}", threshold=threshold)]
     spelt = _ordered(values)
     if name in rules.one_hot:
         if len(spelt) > MOST_CATEGORIES:
-            raise InputError(f"Column '{name}' has {len(spelt)} values; one-hot takes {MOST_CATEGORIES}.")
+            raise InputError(
+                f"Column '{name}' has {len(spelt)} values; one-hot takes {MOST_CATEGORIES}."
+            )
         return [Variable(name, "", category, one_hot=True) for category in spelt]
     if len(spelt) > 2:
         raise InputError(

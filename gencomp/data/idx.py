@@ -52,7 +52,9 @@ def read_originals(name: str, folder: str | Path | None, download: bool) -> dict
         return read_folder(Path(folder).expanduser())
     class_name = {"mnist": "MNIST", "fashion": "FashionMNIST"}[name]
     raw = cache_folder() / class_name / "raw"
-    remedy = f"put {', '.join(f'{file}.gz' for file in FILES.values())} in {raw}, or set data.folder"
+    remedy = (
+        f"put {', '.join(f'{file}.gz' for file in FILES.values())} in {raw}, or set data.folder"
+    )
     if download:
         import torchvision  # slow to import, and needed for nothing else
 

@@ -40,7 +40,9 @@ class BinarizedMNIST(Splits):
         options = self.options
         if options.threshold == 0.5 and not options.stochastic and options.folder is None:
             arrays = read_bundle(self.name)
-            train, test = (torch.from_numpy(arrays[f"{p}_images"]).flatten(1) for p in ("train", "test"))
+            train, test = (
+                torch.from_numpy(arrays[f"{p}_images"]).flatten(1) for p in ("train", "test")
+            )
         else:
             arrays = read_originals(self.name, options.folder, options.download)
             train, test = (self._binarize(arrays[f"{p}_images"], p) for p in ("train", "test"))
@@ -53,7 +55,11 @@ class BinarizedMNIST(Splits):
 
         def binarize(grey: Tensor) -> Tensor:
             stochastic = self.options.stochastic
-            level = torch.rand(grey.shape, generator=generator) if stochastic else self.options.threshold
+            level = (
+                torch.rand(grey.shape, generator=generator)
+                if stochastic
+                else self.options.threshold
+            )
             return (grey / 255 > level).to(torch.uint8)
 
         return by_chunks(binarize, torch.tensor(images).flatten(1))

@@ -60,7 +60,9 @@ def _read_cells(path: Path) -> pd.DataFrame:
         if len(table.columns) == 1:  # DuckDB does not take runs of blanks for a separator
             table = table.select(rf"string_split_regex(trim({table.columns[0]}), '\s+') AS cells")
             (width,) = table.aggregate("coalesce(max(len(cells)), 1)").fetchall()[0]
-            table = table.select(", ".join(f"cells[{index + 1}] AS c{index}" for index in range(width)))
+            table = table.select(
+                ", ".join(f"cells[{index + 1}] AS c{index}" for index in range(width))
+            )
         batches = table.to_arrow_reader(max(1, CELLS_AT_ONCE // len(table.columns)))
         parts = [batch.to_pandas(strings_to_categorical=True) for batch in batches]
     if not parts:
@@ -83,7 +85,9 @@ def _without_margins(cells: pd.DataFrame) -> pd.DataFrame:
         rows = rows[1:]
     lengths = lengths[rows].clip(max=width)
     if len(rows) and (odd := np.flatnonzero(lengths != lengths[0])).size:
-        raise InputError(f"row {odd[0] + 1} has {lengths[odd[0]]} cells, and row 1 has {lengths[0]}.")
+        raise InputError(
+            f"row {odd[0] + 1} has {lengths[odd[0]]} cells, and row 1 has {lengths[0]}."
+        )
     return cells.iloc[rows, :width]
 
 
@@ -94,7 +98,8 @@ def _is_title(cells: pd.DataFrame, row: int, width: int) -> bool:
         return False
     later = cells.iloc[row + 1 : row + 20, 1:width].dropna()
     return bool(cells.iloc[row, 1:width].isna().all()) or any(
-        _is_name(cell, cells.iloc[row + 20 :, 1]) and number(cell) is None for cell in later.iloc[:, 0]
+        _is_name(cell, cells.iloc[row + 20 :, 1]) and number(cell) is None
+        for cell in later.iloc[:, 0]
     )
 
 
@@ -114,7 +119,9 @@ def _with_header(cells: pd.DataFrame, header: bool | None) -> pd.DataFrame:
     if header is None:
         header = _looks_like_header(first, rest)
     if header:
-        cells = rest.set_axis([name or f"column{index}" for index, name in enumerate(first)], axis=1)
+        cells = rest.set_axis(
+            [name or f"column{index}" for index, name in enumerate(first)], axis=1
+        )
     return cells.reset_index(drop=True)
 
 
@@ -127,7 +134,9 @@ def _looks_like_header(first: list[str], rest: pd.DataFrame) -> bool:
             continue
         numeric = all(number(str(other)) is not None for other in values)
         if len(values) <= 2 or values <= MEANINGS.keys():
-            completes_pair = len(values) < 2 and (value in MEANINGS or (numeric and number(value) is not None))
+            completes_pair = len(values) < 2 and (
+                value in MEANINGS or (numeric and number(value) is not None)
+            )
             votes.append(value not in values and not completes_pair)
         elif numeric:
             votes.append(number(value) is None)

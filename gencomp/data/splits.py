@@ -45,9 +45,13 @@ class Splits(LightningDataModule):
             raise InputError(f"The training data has {n_rows} rows and {n_variables} variables.")
         for name, part in (("validation", rows.validation), ("test", rows.test)):
             if part.shape[1] != n_variables:
-                raise InputError(f"The {name} rows have {part.shape[1]} variables, not {n_variables}.")
+                raise InputError(
+                    f"The {name} rows have {part.shape[1]} variables, not {n_variables}."
+                )
         shape = rows.image_shape
-        if shape and (len(shape) not in (2, 3) or math.prod(shape) != n_variables or min(shape) < 1):
+        if shape and (
+            len(shape) not in (2, 3) or math.prod(shape) != n_variables or min(shape) < 1
+        ):
             raise InputError(
                 f"image_shape={list(shape)} must be (height, width) or (height, width, channels), "
                 f"with {n_variables} entries in all."
@@ -77,7 +81,12 @@ class Batches:
     def __init__(
         self, rows: Tensor, size: int | None = None, seed: int = 0, trainer: Trainer | None = None
     ) -> None:
-        self.rows, self.size, self.seed, self.trainer = rows, size or max(1, len(rows)), seed, trainer
+        self.rows, self.size, self.seed, self.trainer = (
+            rows,
+            size or max(1, len(rows)),
+            seed,
+            trainer,
+        )
 
     def __len__(self) -> int:
         return math.ceil(len(self.rows) / self.size)

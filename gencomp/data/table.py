@@ -41,7 +41,9 @@ class TableData(Splits):
         options = self.options
         paths = {"train": options.path, "valid": options.valid_path, "test": options.test_path}
         frames = {part: read_table(path, options.header) for part, path in paths.items() if path}
-        ignore, one_hot = ([n] if isinstance(n, str) else n for n in (options.ignore, options.one_hot))
+        ignore, one_hot = (
+            [n] if isinstance(n, str) else n for n in (options.ignore, options.one_hot)
+        )
         rules = Rules([*ignore, *filter(None, [options.label])], one_hot, options.thresholds)
         coding = Coding.learn(list(frames.values()), rules)
         parts = {part: coding.encode(frame) for part, frame in frames.items()}

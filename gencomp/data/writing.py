@@ -39,10 +39,14 @@ def _kind(path: Path) -> str:
 
 
 def _column_as_text(column: pd.Series) -> pd.Series:
-    return column if pd.api.types.is_numeric_dtype(column) else column.astype("category").map(_as_text)
+    return (
+        column if pd.api.types.is_numeric_dtype(column) else column.astype("category").map(_as_text)
+    )
 
 
 def _as_text(cell: Any) -> Any:
     """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
-    formula = isinstance(cell, str) and len(cell) > 1 and cell[0] in "=+-@\t\r" and number(cell) is None
+    formula = (
+        isinstance(cell, str) and len(cell) > 1 and cell[0] in "=+-@\t\r" and number(cell) is None
+    )
     return f"'{cell}" if formula else cell

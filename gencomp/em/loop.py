@@ -87,14 +87,22 @@ class EM:
         progress.epoch_total += float(log_prob.sum()) + prior * len(batch) / n_rows
         done = progress.rows_seen / (schedule.epochs * n_rows)
         size = schedule.first_step + done * (schedule.last_step - schedule.first_step)
-        if progress.counts is None or progress.velocity is None or (size, schedule.momentum) == (1, 0):
+        if (
+            progress.counts is None
+            or progress.velocity is None
+            or (size, schedule.momentum) == (1, 0)
+        ):
             progress.counts, progress.velocity = counts, torch.zeros_like(counts)
         else:
             progress.velocity.mul_(schedule.momentum).add_(counts.sub_(progress.counts), alpha=size)
             # Momentum can overshoot zero; no count loses more than nine tenths in a step.
-            progress.counts = (progress.counts + progress.velocity).clamp_(min=progress.counts * 0.1)
+            progress.counts = (progress.counts + progress.velocity).clamp_(
+                min=progress.counts * 0.1
+            )
         progress.rows_seen += len(batch)
-        self.learner.m_step(progress.counts, stream(self.seed, progress.restart, progress.rows_seen))
+        self.learner.m_step(
+            progress.counts, stream(self.seed, progress.restart, progress.rows_seen)
+        )
         return float(log_prob.mean())
 
     def end_epoch(self) -> None:
@@ -102,7 +110,9 @@ class EM:
         objectives = progress.objectives
         objectives.append(progress.epoch_total / len(self.rows))
         progress.epoch_total = 0.0
-        converged = len(objectives) > 1 and abs(objectives[-1] - objectives[-2]) < schedule.tolerance
+        converged = (
+            len(objectives) > 1 and abs(objectives[-1] - objectives[-2]) < schedule.tolerance
+        )
         if not converged and len(objectives) < schedule.epochs:
             return
         if progress.best_state is None or objectives[-1] > progress.best_objective:
@@ -116,5 +126,7 @@ class EM:
         self.learner.load_state_dict(progress.best_state)
         progress.finished, progress.best_state = True, None
         if schedule.tolerance and not progress.converged:
-            message = f"EM had not converged after {schedule.epochs} epochs; raise epochs or tolerance."
+            message = (
+                f"EM had not converged after {schedule.epochs} epochs; raise epochs or tolerance."
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

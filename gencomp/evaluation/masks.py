@@ -30,7 +30,9 @@ def _mask(name: str, rows: Rows, options: EvaluationOptions) -> Tensor:
     test = rows.test[: options.rows]
     if name == "random":
         generator = stream("mask")
-        return by_chunks(lambda part: torch.rand(part.shape, generator=generator) < options.hidden_share, test)
+        return by_chunks(
+            lambda part: torch.rand(part.shape, generator=generator) < options.hidden_share, test
+        )
     if name in HALVES and rows.image_shape:
         axis, half = HALVES[name]
         mask = torch.zeros(rows.image_shape, dtype=torch.bool)
@@ -46,9 +48,13 @@ def _mask(name: str, rows: Rows, options: EvaluationOptions) -> Tensor:
     frame = read_table(name)
     codes = Coding.plain(frame.shape[1]).encode(frame)
     if codes.max() > 1:
-        raise InputError(f"The mask {name} has empty cells; write 1 to hide a value and 0 to keep it.")
+        raise InputError(
+            f"The mask {name} has empty cells; write 1 to hide a value and 0 to keep it."
+        )
     if codes.numel() == test.shape[1]:
         return codes.flatten().bool()
     if codes.shape[1] != test.shape[1] or len(codes) < len(test):
-        raise InputError(f"The mask {name} needs {test.shape[1]} values, once or for each of {len(test)} rows.")
+        raise InputError(
+            f"The mask {name} needs {test.shape[1]} values, once or for each of {len(test)} rows."
+        )
     return codes[: len(test)].bool()

@@ -51,7 +51,9 @@ def rank(runs: list[FinishedRun]) -> list[dict[str, Any]]:
     return [
         {
             "rank": place if is_trusted(run.result) else None,
-            "behind_best": _difference(ordered[0], run) if place > 1 and is_trusted(run.result) else None,
+            "behind_best": _difference(ordered[0], run)
+            if place > 1 and is_trusted(run.result)
+            else None,
             "folder": str(run.folder),
             "result": run.result,
         }

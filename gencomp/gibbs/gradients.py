@@ -15,7 +15,9 @@ class Phase(NamedTuple):
     hidden: Tensor  # (rows, hidden), probabilities given `visible`
 
 
-def loss_gradient(data: Phase, model: Phase, visible_centre: Tensor, hidden_centre: Tensor) -> Machine:
+def loss_gradient(
+    data: Phase, model: Phase, visible_centre: Tensor, hidden_centre: Tensor
+) -> Machine:
     """∇ of -log p for the energy -(v-μ)·W·(h-ν) - a·v - b·h: E_model - E_data, each phase a mean.
 
     Zero centres give the plain gradient. Centres at the data's means free the weights from
@@ -23,7 +25,10 @@ def loss_gradient(data: Phase, model: Phase, visible_centre: Tensor, hidden_cent
     """
     visible = torch.cat([data.visible, model.visible])
     hidden = torch.cat(
-        [(phase.hidden - hidden_centre).mul_(sign / len(phase.hidden)) for sign, phase in ((-1, data), (1, model))]
+        [
+            (phase.hidden - hidden_centre).mul_(sign / len(phase.hidden))
+            for sign, phase in ((-1, data), (1, model))
+        ]
     )
     # A last visible unit that is always on gives the sums that centring and the biases need.
     sums = _binary_product(pad(visible.bool(), (0, 1), value=True).T, hidden)

@@ -14,7 +14,6 @@ from numba import prange
 from gencomp.simd import (
     bits_below,
     exp2,
-    full,
     helper,
     kernel,
     load,

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gencomp.draws import draw_seed
 from gencomp.gibbs.kernels import Chains, Layer, run_chains
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.reference import Swept, TorchSampler
 from gencomp.gibbs.rounding import RoundedWeights, padded
-from gencomp.draws import draw_seed
 from gencomp.simd import aligned_zeros, use_torch_threads
 
 LOG2_E = 1 / math.log(2)

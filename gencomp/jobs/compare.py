@@ -58,7 +58,10 @@ def candidates(config: Config, data: Splits, name: str, given: Config) -> list[C
     distinct = {}
     for budget in budgets:
         for alternative in family.alternatives(problem) if problem.recipe == "tuned" else [{}]:
-            candidate = config | {"model": {"family": name, **alternative, **given}, "budget": budget}
+            candidate = config | {
+                "model": {"family": name, **alternative, **given},
+                "budget": budget,
+            }
             try:
                 distinct[Run(candidate, data).folder] = candidate
             except OverBudgetError:

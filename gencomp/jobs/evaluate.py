@@ -32,5 +32,7 @@ def main(config: Config, folder: Path | None) -> None:
             model.estimate_log_z(options, data.rows.train, folder)
             result, _ = likelihood_record(model, data)
             seconds = {"evaluate": time.perf_counter() - started}
-            write_json(folder / RESULT_FILE, result | {"ais": options.model_dump(), "seconds": seconds})
+            write_json(
+                folder / RESULT_FILE, result | {"ais": options.model_dump(), "seconds": seconds}
+            )
     show_result(FinishedRun(folder).result, folder)

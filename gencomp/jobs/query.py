@@ -67,13 +67,17 @@ def _score(model: Model[Any], coding: Coding, frame: pd.DataFrame, _: QueryOptio
     others = sorted(set(range(frame.shape[1])) - set(coding.locate(frame).values()))
     identifiers = frame.set_axis(column_names(frame), axis=1).iloc[:, others]
     kind = likelihood.kind + ("" if likelihood.trusted else ", untrusted")
-    scores = pd.DataFrame({"log_probability": likelihood.rows.numpy(), "likelihood_kind": kind}, frame.index)
+    scores = pd.DataFrame(
+        {"log_probability": likelihood.rows.numpy(), "likelihood_kind": kind}, frame.index
+    )
     if clash := set(identifiers) & set(scores):
         raise InputError(f"The input already has a column {clash.pop()!s}; rename it.")
     return pd.concat([identifiers, scores], axis=1)
 
 
-def _impute(model: Model[Any], coding: Coding, frame: pd.DataFrame, options: QueryOptions) -> pd.DataFrame:
+def _impute(
+    model: Model[Any], coding: Coding, frame: pd.DataFrame, options: QueryOptions
+) -> pd.DataFrame:
     codes = Codes(coding.encode(frame))
     if options.fill == "max_product":
         if not hasattr(model, "max_product"):
@@ -88,7 +92,9 @@ def _impute(model: Model[Any], coding: Coding, frame: pd.DataFrame, options: Que
     return pd.concat([others, pd.DataFrame(marginals.numpy(), frame.index, names)], axis=1)
 
 
-def _sample(model: Model[Any], coding: Coding, frame: pd.DataFrame, options: QueryOptions) -> pd.DataFrame:
+def _sample(
+    model: Model[Any], coding: Coding, frame: pd.DataFrame, options: QueryOptions
+) -> pd.DataFrame:
     n = options.n or 1
     drawn = model.sample(n, options.seed, given=Codes(coding.encode(frame)))
     return _filled(frame.iloc[np.arange(len(frame)).repeat(n)], coding, drawn)
@@ -104,7 +110,9 @@ def _filled(frame: pd.DataFrame, coding: Coding, values: Tensor) -> pd.DataFrame
         missing = np.array([*(canonical(cell) is None for cell in cells), True])[indices]
         if missing.any():
             merged = pd.Series(np.where(missing, spelt, column.astype(str)), name=column.name)
-            if column.dtype.kind in "fiu":  # as from Parquet or NumPy; a threshold's words stay text
+            if (
+                column.dtype.kind in "fiu"
+            ):  # as from Parquet or NumPy; a threshold's words stay text
                 with suppress(ValueError):
                     merged = pd.to_numeric(merged).astype(column.dtype)
             columns[positions[name]] = merged

@@ -53,7 +53,11 @@ class Run:
     """Making one checks every setting and names the folder; `finish` does the work."""
 
     def __init__(self, config: Config, data: Splits, folder: Path | None = None) -> None:
-        options, flags, given = RunOptions.of(config), dict(config["trainer"]), dict(config["model"])
+        options, flags, given = (
+            RunOptions.of(config),
+            dict(config["trainer"]),
+            dict(config["model"]),
+        )
         if (epochs := flags.pop("max_epochs")) is not None:
             given["epochs"] = epochs  # schedules must know where they end
         self.model = family_named(given.pop("family"))(**given)
@@ -73,7 +77,9 @@ class Run:
         self.config["id"] = identity(
             self.config | {"budget": None}, *data.rows[3:], *self.masks.values()
         )
-        self.folder = folder or options.runs / f"{self.model.family}-{data.name}-{self.config['id'][:8]}"
+        self.folder = (
+            folder or options.runs / f"{self.model.family}-{data.name}-{self.config['id'][:8]}"
+        )
 
     def finish(self) -> FinishedRun:
         """Do whatever is left: nothing if `result.json` exists."""

@@ -1,5 +1,6 @@
 """What every family shares: options, checkpoints, and the queries as users call them."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -9,9 +10,8 @@ from lightning.pytorch import Callback, LightningModule
 from pydantic import PositiveInt
 from torch import Tensor
 
-from gencomp.codes import by_chunks, fill, to_codes
-from gencomp.codes import MISSING, Codes
 from gencomp.callbacks.stopping import KeepBest
+from gencomp.codes import MISSING, Codes, by_chunks, fill, to_codes
 from gencomp.data.coding import Coding, is_frame
 from gencomp.data.splits import Splits
 from gencomp.models.likelihood import Likelihood
@@ -26,7 +26,9 @@ VALIDATION = "validation/log_likelihood"
 class ModelOptions(Settings):
     epochs: PositiveInt = 1
     batch_size: PositiveInt | None = None  # None: all rows at once
-    patience: PositiveInt | None = None  # validations without a gain; set, it keeps the best weights
+    patience: PositiveInt | None = (
+        None  # validations without a gain; set, it keeps the best weights
+    )
 
 
 class Problem(NamedTuple):
@@ -56,6 +58,14 @@ class Problem(NamedTuple):
         suited = max(self.n_rows * self.n_variables // 16, 8 * (self.n_variables + 1))
         largest = max(707_664, 8 * (self.n_variables + 1))
         return self.budget or (largest if self.paper_sizes else min(suited, largest))
+
+    def batching(self, updates: int, batch_size: int) -> dict[str, int]:
+        """Options for about that many updates, in equal batches of at most that size."""
+        batches = math.ceil(self.n_rows / min(batch_size, max(32, self.n_rows // 8)))
+        return {
+            "batch_size": math.ceil(self.n_rows / batches),
+            "epochs": math.ceil(updates / batches),
+        }
 
 
 Options = TypeVar("Options", bound=ModelOptions)
@@ -160,7 +170,9 @@ class Model(LightningModule, ABC, Generic[Options]):
         else:
             codes = to_codes(x)
         if codes.shape[1] != self.n_variables:
-            raise InputError(f"The rows have {codes.shape[1]} variables; the model has {self.n_variables}.")
+            raise InputError(
+                f"The rows have {codes.shape[1]} variables; the model has {self.n_variables}."
+            )
         return codes
 
     def require_fitted(self) -> None:
@@ -217,7 +229,9 @@ class Model(LightningModule, ABC, Generic[Options]):
         """Nothing, for a family that a callback trains."""
 
     def validation_step(self, batch: Tensor) -> None:
-        self.log(VALIDATION, self._query(self._log_prob, batch).mean().item(), batch_size=len(batch))
+        self.log(
+            VALIDATION, self._query(self._log_prob, batch).mean().item(), batch_size=len(batch)
+        )
 
     # Checkpoints hold tensors and plain values only, so they load with `weights_only`.
 

@@ -8,11 +8,11 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from gencomp.callbacks.em import ExpectationMaximisation
-from gencomp.circuits.layout import Layout
+from gencomp.circuits.layout import WIDTH, Layout
 from gencomp.circuits.parameters import Parametrisation
 from gencomp.circuits.passes import Passes
 from gencomp.circuits.regions import Leaves, Region, check, children_first
-from gencomp.codes import MISSING, fill, rates
+from gencomp.codes import fill, rates
 from gencomp.draws import bernoulli
 from gencomp.em.loop import Schedule
 from gencomp.models.base import Model, ModelOptions, Problem
@@ -40,10 +40,11 @@ class Circuit(Model[Options]):
     family = "circuit"
     options_class: type[Any] = CircuitOptions
     root: Region | None = None
+    most_updates: ClassVar[int] = 1500
 
     @classmethod
     def alternatives(cls, problem: Problem) -> list[dict[str, Any]]:
-        return [{}] if problem.paper_sizes else [{"alpha": alpha} for alpha in (0.03, 0.3)]
+        return [{}] if problem.paper_sizes else [{}, {"alpha": 0.5, "sum_alpha": 0.2}]
 
     @classmethod
     def from_regions(cls, root: Region, **options: Any) -> Self:
@@ -64,13 +65,17 @@ class Circuit(Model[Options]):
             return
         values = torch.as_tensor(given, dtype=torch.float64).flatten()
         if len(values) != region.n_parameters or not ((values >= 0) & (values <= 1)).all():
-            raise InputError(f"This region takes {region.n_parameters} numbers from 0 to 1, not {given}.")
+            raise InputError(
+                f"This region takes {region.n_parameters} numbers from 0 to 1, not {given}."
+            )
         if isinstance(region, Leaves):
             self.leaf_logits[at // 2 :][: len(values)] = values.logit(eps=1e-12)
             return
         if (values.view(region.width, -1).sum(dim=1) - 1).abs().max() > 1e-6:
             raise InputError(f"The weights of each sum must add up to 1: {given}.")
-        self.sum_logits[at - 2 * len(self.leaf_logits) :][: len(values)] = values.clamp(min=1e-30).log()
+        self.sum_logits[at - 2 * len(self.leaf_logits) :][: len(values)] = values.clamp(
+            min=1e-30
+        ).log()
 
     def structure(self, rows: Tensor) -> Region:
         if self.root is None or check(self.root) != rows.shape[1]:
@@ -78,8 +83,15 @@ class Circuit(Model[Options]):
         return self.root
 
     def defaults(self, problem: Problem) -> dict[str, Any]:
-        batch_size = min(512, max(32, problem.n_rows // 16))
-        return {"epochs": 10 if problem.recipe == "quick" else 50, "batch_size": batch_size, "patience": 50}
+        updates = (
+            300
+            if problem.recipe == "quick"
+            else min(self.most_updates, max(600, problem.n_rows // 16))
+        )
+        few_rows = {"alpha": 0.1, "sum_alpha": 0.05} if problem.n_rows < 40_000 else {}
+        return (
+            problem.batching(updates, 512 if updates < 1000 else 1024) | few_rows | {"patience": 20}
+        )
 
     def build(self, rows: Tensor) -> None:
         self._adopt(Layout.of(self.structure(rows)))
@@ -116,7 +128,10 @@ class Circuit(Model[Options]):
 
     def configure_callbacks(self) -> list[Callback]:
         by_em = self.options.optimizer == "em"
-        return super().configure_callbacks() + [ExpectationMaximisation(self.schedule, self.seed)] * by_em
+        return (
+            super().configure_callbacks()
+            + [ExpectationMaximisation(self.schedule, self.seed)] * by_em
+        )
 
     def initialise(self, rows: Tensor, generator: torch.Generator) -> None:
         """Leaves near training rows and uneven sums make units differ from the first step."""
@@ -126,12 +141,18 @@ class Circuit(Model[Options]):
             self.leaf_logits.copy_(0.1 * leaf_noise)
             self.sum_logits.copy_(0.1 * sum_noise)
             return
+        # Unit k of every leaf region starts near the same row, and unit k of a CP layer favours
+        # product k: the circuit starts close to a mixture, which EM then refines.
+        widths = self.layout.regions[:, WIDTH]
+        chosen = torch.randint(len(rows), (int(widths.sum()),), generator=generator)
+        if len(diagonals := self.layout.diagonal_weights()):
+            chosen = chosen[torch.cat([torch.arange(width) for width in widths])]
         units, variables = self.layout.bernoulli_owners()
-        chosen = torch.randint(len(rows), (int(units.max()) + 1,), generator=generator)
         overall = rates(rows)[variables]
         means = overall.lerp(fill(rows[chosen[units], variables], overall), 0.8)
         self.leaf_logits.copy_(means.logit(eps=0.02) + 0.1 * leaf_noise)
-        self.sum_logits.copy_(2.5 * sum_noise)
+        self.sum_logits.copy_(2 * sum_noise)
+        self.sum_logits[diagonals] += 7
 
     def e_step(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         return self.passes.expected_counts(batch, self.is_ensemble)
@@ -177,7 +198,9 @@ class Circuit(Model[Options]):
     def max_product(self, x: Any) -> Tensor:
         """Complete each row by max-product: an approximate most probable explanation."""
         passes = self.passes
-        return self._query(lambda codes: fill(codes.cpu(), passes.best_means(codes).round()), self.encode(x))
+        return self._query(
+            lambda codes: fill(codes.cpu(), passes.best_means(codes).round()), self.encode(x)
+        )
 
     def node_counts(self) -> dict[str, int]:
         return self.layout.node_counts()

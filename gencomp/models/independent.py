@@ -7,8 +7,8 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from gencomp.codes import rates
-from gencomp.em.mixture import MEAN_MARGIN
 from gencomp.draws import bernoulli
+from gencomp.em.mixture import MEAN_MARGIN
 from gencomp.models.base import Model, ModelOptions, Problem
 
 

@@ -22,7 +22,9 @@ class Likelihood:
     @property
     def standard_error(self) -> float:
         """Over rows alone; `log_z_error` is apart because it does not average out."""
-        return float(self.rows.std()) / math.sqrt(len(self.rows)) if len(self.rows) > 1 else math.nan
+        return (
+            float(self.rows.std()) / math.sqrt(len(self.rows)) if len(self.rows) > 1 else math.nan
+        )
 
     @property
     def log_z_error(self) -> float:

@@ -1,6 +1,6 @@
 """A mixture of Bernoullis, trained by EM."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import torch
 from lightning.pytorch import Callback
@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from gencomp.callbacks.em import ExpectationMaximisation
 from gencomp.codes import MISSING, fill, rates
+from gencomp.draws import bernoulli, choose
 from gencomp.em import mixture
 from gencomp.em.loop import Schedule
-from gencomp.draws import bernoulli, choose
 from gencomp.models.base import Model, ModelOptions, Problem
 from gencomp.seeds import stream
 
@@ -44,11 +44,22 @@ class Mixture(Model[MixtureOptions]):
             "tolerance": 1e-7 if work < 1e7 else 1e-3,
             "restarts": min(10, max(1, int(1e8 / work))),
         }
-        return tuned | {
-            "tuned": {},
-            "paper": {"start": "uniform", "restarts": 1, "alpha": 0.01 if problem.name == "mnist" else 0.1},
-            "quick": {"epochs": min(100, max(6, int(1e9 / work))), "tolerance": 0.0, "restarts": 1},
-        }[problem.recipe]
+        return (
+            tuned
+            | {
+                "tuned": {},
+                "paper": {
+                    "start": "uniform",
+                    "restarts": 1,
+                    "alpha": 0.01 if problem.name == "mnist" else 0.1,
+                },
+                "quick": {
+                    "epochs": min(100, max(6, int(1e9 / work))),
+                    "tolerance": 0.0,
+                    "restarts": 1,
+                },
+            }[problem.recipe]
+        )
 
     def build(self, rows: Tensor) -> None:
         self.allocate({})
@@ -67,7 +78,9 @@ class Mixture(Model[MixtureOptions]):
     def schedule(self) -> Schedule:
         options = self.options
         steps = (0.5, 0.02) if options.batch_size else (1.0, 1.0)
-        return Schedule(options.epochs, *steps, tolerance=options.tolerance, restarts=options.restarts)
+        return Schedule(
+            options.epochs, *steps, tolerance=options.tolerance, restarts=options.restarts
+        )
 
     def configure_callbacks(self) -> list[Callback]:
         return [*super().configure_callbacks(), ExpectationMaximisation(self.schedule, self.seed)]

@@ -3,7 +3,7 @@
 import math
 import warnings
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 from lightning.pytorch import Callback
@@ -11,10 +11,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from gencomp.callbacks.ais import AnnealedImportanceSampling
+from gencomp.callbacks.balancing import BalanceModes
 from gencomp.codes import MISSING, any_missing, as_tensor, by_chunks, fill, rates, spread
-from gencomp.draws import bernoulli
 from gencomp.gibbs.gradients import Phase, loss_gradient
 from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.reference import Swept, TorchSampler
 from gencomp.gibbs.sampler import make_sampler
 from gencomp.models.base import VALIDATION, Model, ModelOptions, Problem
 from gencomp.models.likelihood import Likelihood
@@ -33,19 +34,22 @@ class RBMOptions(ModelOptions):
     n_chains: PositiveInt = 256
     burn_in: NonNegativeInt = 0
     optimizer: Literal["adam", "sgd"] = "adam"
-    learning_rate: PositiveFloat = 0.008
+    learning_rate: PositiveFloat = 0.007
     momentum: float = Field(0.0, ge=0, lt=1)
     decay: bool = True  # the learning rate falls linearly to zero
     weight_decay: NonNegativeFloat = 0.0
+    sparsity: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = None
     centred: bool = True
     hidden_bias: float = -4.0  # at the start; few active units mix and generalise better
+    balancing_rounds: NonNegativeInt = 5
 
 
 PAPER = {
     "epochs": 150, "batch_size": 64, "patience": None, "k": 20, "n_chains": 100, "burn_in": 2000,
     "optimizer": "sgd", "learning_rate": 0.01, "momentum": 0.5, "decay": False,
     "weight_decay": 2e-4, "clip_norm": 10.0, "centred": False, "hidden_bias": 0.0,
+    "balancing_rounds": 0,
 }  # fmt: skip
 WARM_UP = 100  # updates
 IMPUTING_SWEEPS = 10
@@ -69,28 +73,41 @@ class RBM(Model[RBMOptions]):
     @classmethod
     def from_weights(cls, weights: Any, visible_bias: Any, hidden_bias: Any) -> Self:
         """Anyone's RBM over units of 0 and 1, with `weights` of shape (visible, hidden)."""
-        matrix, *biases = (as_tensor(values).float() for values in (weights, visible_bias, hidden_bias))
+        matrix, *biases = (
+            as_tensor(values).float() for values in (weights, visible_bias, hidden_bias)
+        )
         given = Machine(matrix, *(bias.flatten() for bias in biases))
         sizes = (len(given.visible_bias), len(given.hidden_bias))
         if matrix.shape != sizes or not matrix.numel():
-            raise InputError(f"weights must be (visible, hidden) = {sizes}, not {tuple(matrix.shape)}.")
+            raise InputError(
+                f"weights must be (visible, hidden) = {sizes}, not {tuple(matrix.shape)}."
+            )
         if not all(tensor.isfinite().all() for tensor in given):
             raise InputError("The weights and biases must be finite.")
         rbm = cls(n_hidden=sizes[1])
         rbm.n_variables = sizes[0]
         rbm.allocate({"chains": torch.empty(0)})
-        for own, tensor in zip(rbm.machine, given, strict=True):
-            own.copy_(tensor)
+        rbm.machine = given
         return rbm
 
     def defaults(self, problem: Problem) -> dict[str, Any]:
         n_hidden = max(1, (problem.ceiling - problem.n_variables) // (problem.n_variables + 1))
         if problem.recipe == "paper":
             return PAPER | {"n_hidden": n_hidden}
-        batch_size = min(256, max(16, problem.n_rows // 16))
-        updates = {"tuned": min(16_000, max(2000, problem.n_rows // 3)), "quick": 1000}[problem.recipe]
-        epochs = math.ceil(updates / math.ceil(problem.n_rows / batch_size))
-        return {"n_hidden": n_hidden, "batch_size": batch_size, "epochs": epochs, "patience": 20}
+        if problem.recipe == "quick":
+            batching, rounds = problem.batching(1000, 256), 2
+        else:
+            batching, rounds = problem.batching(min(7000, max(1500, problem.n_rows // 4)), 512), 5
+        return batching | {
+            "n_hidden": n_hidden,
+            "n_chains": max(128, batching["batch_size"]),
+            "balancing_rounds": rounds,
+            "sparsity": min(1e-3, 2.5 / problem.n_rows),  # a Laplace prior on the weights
+            "weight_decay": min(2e-3, 5 / problem.n_rows),
+            "hidden_bias": -4.0 if n_hidden >= 200 else -1.0,
+            # With many rows the prior suffices, and a noisy curve could only stop us too early.
+            "patience": 20 if problem.n_rows < 20_000 else None,
+        }
 
     def build(self, rows: Tensor) -> None:
         options, generator = self.options, stream(self.seed, "start")
@@ -118,6 +135,11 @@ class RBM(Model[RBMOptions]):
         self.require_fitted()
         return Machine(self.weights.detach(), self.visible_bias.detach(), self.hidden_bias.detach())
 
+    @machine.setter
+    def machine(self, machine: Machine) -> None:
+        for own, tensor in zip(self.machine, machine, strict=True):
+            own.copy_(tensor)
+
     @property
     def base(self) -> Base:
         """Independent units at their rates in training: where queries start annealing."""
@@ -126,7 +148,8 @@ class RBM(Model[RBMOptions]):
     # Training.
 
     def configure_callbacks(self) -> list[Callback]:
-        return [*super().configure_callbacks(), AnnealedImportanceSampling()]
+        balancing = BalanceModes(self.options.balancing_rounds)
+        return [*super().configure_callbacks(), AnnealedImportanceSampling(), balancing]
 
     @property
     def validation_noise(self) -> float:
@@ -145,12 +168,10 @@ class RBM(Model[RBMOptions]):
     def training_step(self, batch: Tensor) -> None:
         options, generator = self.options, stream(self.seed, "update", self.global_step)
         sampler = make_sampler(self.machine)
-        if any_missing(batch):
-            guess = fill(batch, self.base.sample(len(batch), generator))
-            data = sampler.run(guess, generator, IMPUTING_SWEEPS, held=batch != MISSING)
-        else:
-            data = sampler.run(batch, generator, sweeps=0)
-        model = sampler.run(self.chains if options.persistent else data.visible, generator, options.k)
+        data = self.completed(batch, generator, sampler)
+        model = sampler.run(
+            self.chains if options.persistent else data.visible, generator, options.k
+        )
         if options.persistent:
             self.chains = model.visible
         else:
@@ -160,9 +181,21 @@ class RBM(Model[RBMOptions]):
         centres = (self.visible_rates * options.centred, self.hidden_rates * options.centred)
         self._descend(loss_gradient(phases[0], phases[1], *centres), *centres)
 
+    def completed(
+        self, codes: Tensor, generator: torch.Generator, sampler: TorchSampler | None = None
+    ) -> Swept:
+        """Training rows with their missing values drawn from the model."""
+        sampler = sampler or make_sampler(self.machine)
+        if not any_missing(codes):
+            return sampler.run(codes, generator, sweeps=0)
+        guess = fill(codes, self.base.sample(len(codes), generator))
+        return sampler.run(guess, generator, IMPUTING_SWEEPS, held=codes != MISSING)
+
     def _descend(self, gradient: Machine, visible_centre: Tensor, hidden_centre: Tensor) -> None:
         options, optimizer = self.options, self.trainer.optimizers[0]
         self.weights.grad, self.visible_bias.grad, self.hidden_bias.grad = gradient
+        if options.sparsity:
+            gradient.weights.add_(self.weights.sign(), alpha=options.sparsity)
         if options.clip_norm:
             nn.utils.clip_grad_norm_(self.parameters(), options.clip_norm)
         if options.decay:
@@ -203,7 +236,9 @@ class RBM(Model[RBMOptions]):
         show_progress: bool = True,
     ) -> LogPartition:
         rows = self.known_rows if rows is None else rows
-        found = estimate_log_partition(self.machine, options, rows, self.chains, folder, show_progress)
+        found = estimate_log_partition(
+            self.machine, options, rows, self.chains, folder, show_progress
+        )
         self._log_z = (digest(*self.machine), found)
         return found
 
@@ -268,4 +303,8 @@ class RBM(Model[RBMOptions]):
     def gibbs(self, v: Any, sweeps: int = 1, seed: int | None = None) -> Tensor:
         """The visible states after that many sweeps. Without a seed, torch's global one is used."""
         generator = torch.default_generator if seed is None else stream(seed, "gibbs")
-        return make_sampler(self.machine).run(self.encode(v).to(self.device), generator, sweeps).visible
+        return (
+            make_sampler(self.machine)
+            .run(self.encode(v).to(self.device), generator, sweeps)
+            .visible
+        )

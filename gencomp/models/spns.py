@@ -1,22 +1,18 @@
-"""The circuit families: the paper's SPN, the RAT-SPN, and our deep one."""
+"""Shallow circuits of full layers: the paper's SPN and the RAT-SPN."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Literal
 
-import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor
 
-from gencomp.circuits import deep, information, shallow
+from gencomp.circuits import shallow
 from gencomp.circuits.regions import Region, Sums, count_parameters
-from gencomp.circuits.splitting import Split, random_split, spatial_split, spectral_split
+from gencomp.circuits.splitting import make_splits, random_split
 from gencomp.models.base import Problem
 from gencomp.models.circuit import Circuit, CircuitOptions
 from gencomp.seeds import stream
-from gencomp.settings import InputError
-
-ROWS_FOR_STRUCTURE = 50_000
 
 
 class SPNOptions(CircuitOptions):
@@ -38,18 +34,32 @@ class SPN(Circuit[SPNOptions]):
             one = shallow.paper_spn(problem.n_variables, [split], self.options.depth, n_components)
             return n_replicas * count_parameters(one)
 
-        sizes = _largest(size, problem.ceiling, self.given.get("n_replicas"), self.given.get("n_components"))
-        adam = {"optimizer": "adam", "start": "noise", "batch_size": 64, "epochs": 300, "patience": None}
+        sizes = _largest(
+            size, problem.ceiling, self.given.get("n_replicas"), self.given.get("n_components")
+        )
+        adam = {
+            "optimizer": "adam",
+            "start": "noise",
+            "batch_size": 64,
+            "epochs": 300,
+            "patience": None,
+        }
         return (
             super().defaults(problem)
             | {"region_graph": "spatial" if problem.image_shape else "learned"}
-            | ({} if problem.paper_sizes else dict(zip(("n_replicas", "n_components"), sizes, strict=True)))
+            | (
+                {}
+                if problem.paper_sizes
+                else dict(zip(("n_replicas", "n_components"), sizes, strict=True))
+            )
             | (adam if problem.recipe == "paper" else {})
         )
 
     def structure(self, rows: Tensor) -> Region:
         options = self.options
-        splits = _splits(options.region_graph, options.n_replicas, rows, self.image_shape, self.seed)
+        splits = make_splits(
+            options.region_graph, options.n_replicas, rows, self.image_shape, self.seed
+        )
         return shallow.paper_spn(self.n_variables, splits, options.depth, options.n_components)
 
 
@@ -78,53 +88,23 @@ class RATSPN(Circuit[RATOptions]):
         n_replicas, width = _largest(size, problem.ceiling, self.given.get("n_replicas"), None)
         adam = {"optimizer": "adam", "start": "noise", "batch_size": 100, "epochs": 200}
         by_adam = self.given.get("optimizer") == "adam"
-        return super().defaults(problem) | {"n_replicas": n_replicas} | widths(width) | (adam if by_adam else {})
+        return (
+            super().defaults(problem)
+            | {"n_replicas": n_replicas}
+            | widths(width)
+            | (adam if by_adam else {})
+        )
 
     def structure(self, rows: Tensor) -> Region:
         return self._network(self.n_variables, self.options)
 
     def _network(self, n_variables: int, options: RATOptions) -> Region:
-        splits = [random_split(stream(self.seed, "graph", index)) for index in range(options.n_replicas)]
+        splits = [
+            random_split(stream(self.seed, "graph", index)) for index in range(options.n_replicas)
+        ]
         sizes = (options.depth, options.n_inputs, options.n_sums, options.n_roots)
         roots = shallow.rat_spn(n_variables, splits, *sizes)
         return roots if options.n_roots == 1 else Sums([[roots]], 1)
-
-
-class DeepOptions(CircuitOptions):
-    region_graph: Literal["random", "spatial", "learned", "chow_liu"] = "spatial"
-    max_parameters: PositiveInt = 707_664
-    width: PositiveFloat | None = None  # hidden states of a region of one bit; else the most that fit
-    leaf_size: PositiveInt = 4
-    n_replicas: PositiveInt = 1
-    ensemble: bool = True  # replicas each learn from all rows, rather than share them out
-
-
-class DeepSPN(Circuit[DeepOptions]):
-    """Trees of CP layers down to a few variables, as wide as the budget allows."""
-
-    family = "deep_spn"
-    options_class = DeepOptions
-
-    def defaults(self, problem: Problem) -> dict[str, Any]:
-        graph = "spatial" if problem.image_shape else "learned"
-        return super().defaults(problem) | {"region_graph": graph, "max_parameters": problem.ceiling}
-
-    @property
-    def is_ensemble(self) -> bool:
-        return self.options.ensemble and self.options.n_replicas > 1
-
-    def structure(self, rows: Tensor) -> Region:
-        options, n = self.options, self.options.n_replicas
-        if options.region_graph == "chow_liu":
-            samples = _resamples(rows, n, self.seed)
-            trees = [deep.chow_liu_tree(information.mutual_information(sample)) for sample in samples]
-        else:
-            entropies = information.entropies(rows)
-            splits = _splits(options.region_graph, n, rows, self.image_shape, self.seed, shift_all=False)
-            trees = [deep.bisection_tree(entropies, split, options.leaf_size) for split in splits]
-        scale = options.width or deep.largest_scale(trees, options.max_parameters - n * (n > 1))
-        roots = [tree.circuit(scale) for tree in trees]
-        return roots[0] if n == 1 else Sums([[root] for root in roots], 1)
 
 
 def _largest(
@@ -133,31 +113,8 @@ def _largest(
     """Replicas and width, where not given, that fill the budget in the paper's 20 : 12 proportion."""
     if width is None:
         width = 1
-        while size(replicas or math.ceil((width + 1) * 20 / 12), width + 1) <= budget and width < 64:
+        while (
+            size(replicas or math.ceil((width + 1) * 20 / 12), width + 1) <= budget and width < 64
+        ):
             width += 1
     return replicas or max(1, min(budget // size(1, width), 200)), width
-
-
-def _resamples(rows: Tensor, n: int, seed: int) -> Iterator[Tensor]:
-    """Rows to learn each of `n` graphs from. Bootstrap samples make the graphs differ."""
-    size = min(len(rows), ROWS_FOR_STRUCTURE)
-    for index in range(n):
-        generator = stream(seed, "graph", index)
-        if n == 1:
-            yield rows[torch.randperm(len(rows), generator=generator)[:size]]
-        else:
-            yield rows[torch.randint(len(rows), (size,), generator=generator)]
-
-
-def _splits(
-    kind: str, n: int, rows: Tensor, shape: tuple[int, ...] | None, seed: int, shift_all: bool = True
-) -> list[Split]:
-    generators = [stream(seed, "graph", index) for index in range(n)]
-    if kind == "random":
-        return [random_split(generator) for generator in generators]
-    if kind == "learned":
-        samples = _resamples(rows, n, seed)
-        return [spectral_split(information.conditional_information(sample)) for sample in samples]
-    if shape is None:
-        raise InputError("region_graph=spatial needs an image_shape; set it, or use learned.")
-    return [spatial_split(shape, g if index or shift_all else None) for index, g in enumerate(generators)]

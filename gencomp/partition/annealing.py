@@ -11,6 +11,7 @@ from torch import Tensor
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.sampler import make_sampler
 from gencomp.partition.journal import Journal
+from gencomp.partition.route import Route
 from gencomp.seeds import stream
 
 SEGMENTS = 40  # a run reports progress, can resume and measures its variance this many times
@@ -50,28 +51,46 @@ def anneal(
 
 
 class Tempering:
-    """The path base^(1-β) · machine^β."""
+    """The path on which the weights grow as β·W while the biases follow a route.
+
+    A route of one base gives the usual base^(1-β) · machine^β. Each stretch cuts straight across
+    the knots inside it, which is a valid path too.
+    """
 
     def __init__(
-        self, machine: Machine, base: Base, sweeps: int = 1, held: Tensor | None = None
+        self, machine: Machine, route: Route, sweeps: int = 1, held: Tensor | None = None
     ) -> None:
-        self.sampler, self.sweeps, self.held = make_sampler(machine, base), sweeps, held
-        self.real, self.sampled = machine.double(), self.sampler.sampled_machine().double()
+        self.machine, self.base, self.sweeps, self.held = machine, route[0], sweeps, held
+        self.knots = torch.stack([torch.cat(biases) for biases in (*route, machine[1:])]).double()
 
     def __call__(
         self, visible: Tensor, betas: np.ndarray, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        swept = self.sampler.run(visible, generator, self.sweeps, betas.tolist(), self.held)
+        first, last = self._biases(betas[0]), self._biases(betas[-1])
+        slope = (last - first) / (betas[-1] - betas[0])
+        at_zero, at_one = (
+            (first + (beta - betas[0]) * slope).float().split(list(self.machine.weights.shape))
+            for beta in (0, 1)
+        )
+        sampler = make_sampler(Machine(self.machine.weights, *at_one), Base(*at_zero))
+        swept = sampler.run(visible, generator, self.sweeps, betas.tolist(), self.held)
+
+        def rounding_gain(states: Tensor) -> Tensor:
+            """The sampler may round the weights. One more importance step ends at the real ones."""
+            rounded, real = sampler.sampled_machine().double(), self.machine.double()
+            return rounded.free_energy(states) - real.free_energy(states)
+
         log_weights = swept.log_weights
-        # The sampler may round the weights. One more importance step ends at the real ones.
         if betas[0] == 1:
-            log_weights = log_weights - self._rounding_gain(visible)
+            log_weights = log_weights - rounding_gain(visible)
         if betas[-1] == 1:
-            log_weights = log_weights + self._rounding_gain(swept.visible)
+            log_weights = log_weights + rounding_gain(swept.visible)
         return swept.visible, log_weights
 
-    def _rounding_gain(self, visible: Tensor) -> Tensor:
-        return self.sampled.free_energy(visible) - self.real.free_energy(visible)
+    def _biases(self, beta: float) -> Tensor:
+        place = beta * (len(self.knots) - 1)
+        before = min(int(place), len(self.knots) - 2)
+        return self.knots[before].lerp(self.knots[before + 1], place - before)
 
 
 class Interpolation(NamedTuple):
@@ -107,4 +126,4 @@ def fitted_schedule(pilot: Annealed, steps: int) -> np.ndarray:
     spread = pilot.gains.std(dim=1).numpy() + 1e-12
     shares = 0.9 * spread / spread.sum() + 0.1 * np.diff(pilot.knots)
     passed = np.concatenate([[0], shares.cumsum()])
-    return np.asarray(np.interp(np.linspace(0, passed[-1], steps + 1), passed, pilot.knots))
+    return np.asarray(np.interp(np.linspace(0, 1, steps + 1), passed / passed[-1], pilot.knots))

@@ -50,13 +50,14 @@ def mass_around(machine: Machine, means: Tensor, generator: torch.Generator) -> 
 
 
 class Bounds:
-    """What the given sets of states, and the two constant ones, show about log Z."""
+    """What rows, chains, other starts and the constant states show about log Z."""
 
-    def __init__(self, machine: Machine, state_sets: list[Tensor]) -> None:
+    def __init__(self, machine: Machine, state_sets: list[Tensor], other_starts: Tensor) -> None:
         self.machine = machine
         n_visible, n_hidden = machine.weights.shape
         off_and_on = torch.tensor([[0.0], [1.0]]).to(machine.weights)
         starts = [
+            spread(other_starts, 64),
             off_and_on.expand(2, n_visible),
             machine.visible_field(off_and_on.expand(2, n_hidden)).sigmoid(),
         ]

@@ -1,6 +1,5 @@
 """Queries on an RBM by annealing, with each row's observed values clamped."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch import Tensor
 from gencomp.codes import MISSING, fill, to_floats
 from gencomp.draws import choose, draw_seed
 from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.sampler import make_sampler
 from gencomp.partition.annealing import Tempering, anneal
 from gencomp.partition.weights import log_mean_exp
 
@@ -29,14 +29,21 @@ class Conditioned:
     """Weighted chains for each row, drawn from the model given the row's observed values."""
 
     def __init__(
-        self, machine: Machine, base: Base, codes: Tensor, effort: Effort, generator: torch.Generator
+        self,
+        machine: Machine,
+        base: Base,
+        codes: Tensor,
+        effort: Effort,
+        generator: torch.Generator,
     ) -> None:
         self.shape, self.effort, self.generator = (len(codes), effort.chains), effort, generator
         self.log_z0 = base.log_partition(to_floats(codes))
         repeated = codes.repeat_interleave(effort.chains, dim=0)
-        self.path = Tempering(machine, base, held=repeated != MISSING)
+        self.path = Tempering(machine, [base], held=repeated != MISSING)
         visible = fill(repeated, base.sample(len(repeated), generator))
-        annealed = anneal(self.path, visible, schedule(effort.steps), draw_seed(generator), segments=1)
+        annealed = anneal(
+            self.path, visible, schedule(effort.steps), draw_seed(generator), segments=1
+        )
         self.visible = annealed.visible
         self.log_weights = annealed.log_weights.view(self.shape).to(codes.device)
 
@@ -50,7 +57,7 @@ class Conditioned:
 
     def means(self) -> Tensor:
         """P(v = 1 | h), averaged over further clamped sweeps and over the chains by weight."""
-        swept = self.path.sampler.run(
+        swept = make_sampler(self.path.machine).run(
             self.visible, self.generator, self.effort.sweeps, held=self.path.held, average=True
         )
         assert swept.means is not None

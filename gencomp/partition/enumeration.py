@@ -21,7 +21,9 @@ def all_states(n: int) -> Tensor:
 def exact_log_partition(machine: Machine) -> float:
     """Z = Σ_v exp(a·v) Π_j (1 + exp(b_j + v·W_j)), with v the smaller layer."""
     n_visible, n_hidden = machine.weights.shape
-    weights, bias, other_bias = (machine if n_visible <= n_hidden else machine.transposed()).double()
+    weights, bias, other_bias = (
+        machine if n_visible <= n_hidden else machine.transposed()
+    ).double()
     n_low = min(len(weights), max(1, (CELLS_AT_ONCE // len(other_bias)).bit_length()))
     low, high = (all_states(n).to(weights) for n in (n_low, len(weights) - n_low))
     low_field, low_bias = low @ weights[:n_low] + other_bias, low @ bias[:n_low]

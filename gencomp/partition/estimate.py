@@ -23,6 +23,7 @@ from gencomp.partition.enumeration import enumeration_cost, exact_log_partition
 from gencomp.partition.journal import Journal
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
+from gencomp.partition.route import balanced_route, drawn_from, rate_base
 from gencomp.partition.weights import log_mean_exp, summarise
 from gencomp.seeds import digest, stream
 from gencomp.settings import InputError
@@ -67,28 +68,31 @@ def estimate_log_partition(
     return result
 
 
-def base_for(machine: Machine, states: Tensor, kind: str = "matched") -> Base:
-    """The states' rates for the visible units (`data`), for both layers (`matched`), or for none."""
-    visible = rates(states).logit().to(machine.weights)
-    hidden = machine.hidden_field(spread(states, 2048)).sigmoid().mean(dim=0).logit(eps=1e-3)
-    return Base(visible * (kind != "uniform"), hidden * (kind == "matched"))
-
-
 class _Estimator:
     def __init__(
-        self, machine: Machine, options: PartitionOptions, starts: dict[str, Tensor], journal: Journal
+        self,
+        machine: Machine,
+        options: PartitionOptions,
+        starts: dict[str, Tensor],
+        journal: Journal,
     ) -> None:
         self.machine, self.options, self.starts, self.journal = machine, options, starts, journal
-        typical = next(iter(starts.values()), None)
-        if typical is None:  # nothing shows where the mass lies, so look
-            self._use(Base(*(torch.zeros_like(bias) for bias in machine[1:])))
-            typical = self._forward(linear_schedule(PILOT_STEPS), "scouting").visible.to(torch.uint8)
-        self._use(base_for(machine, typical, options.base))
-        self.bounds = Bounds(machine, list(starts.values()))
+        # From a uniform base, chains fall into modes that look nothing like the data.
+        uniform = Base(*(torch.zeros_like(bias) for bias in machine[1:]))
+        self.path = Tempering(machine, [uniform])
+        scouts = self._forward(linear_schedule(PILOT_STEPS), "scouting")
+        self.scouted = self.log_z0 + float(log_mean_exp(scouts.log_weights))
+        self.bounds = Bounds(machine, list(starts.values()), scouts.visible)
+        typical = next(iter(starts.values()), scouts.visible.to(torch.uint8))
+        if options.base == "balanced" and options.method != "sis":
+            route = balanced_route(machine, typical, stream(options.seed, "route"))
+        else:
+            route = [rate_base(machine, typical, options.base)]
+        self.path = Tempering(machine, route, options.sweeps)
 
-    def _use(self, base: Base) -> None:
-        self.base, self.log_z0 = base, float(base.log_partition())
-        self.path = Tempering(self.machine, base, self.options.sweeps)
+    @property
+    def log_z0(self) -> float:
+        return float(self.path.base.log_partition())
 
     def _anneal(self, visible: Tensor, betas: np.ndarray, name: str) -> Annealed:
         name = f"{name}, {len(betas) - 1:,} temperatures"
@@ -96,7 +100,7 @@ class _Estimator:
 
     def _forward(self, betas: np.ndarray, name: str = "forward") -> Annealed:
         n = self.options.chains * self.options.repeats
-        visible = self.base.sample(n, stream(self.options.seed, "base", name, len(betas)))
+        visible = self.path.base.sample(n, stream(self.options.seed, "base", name, len(betas)))
         return self._anneal(visible, betas, name)
 
     def run(self) -> LogPartition:
@@ -106,7 +110,9 @@ class _Estimator:
         steps = given or min(most, 2 * PILOT_STEPS)
         pilot = None
         if options.schedule == "fitted" and steps > 1:
-            pilot = self._forward(linear_schedule(min(steps, max(PILOT_STEPS, steps // 10))), "pilot")
+            pilot = self._forward(
+                linear_schedule(min(steps, max(PILOT_STEPS, steps // 10))), "pilot"
+            )
         while True:
             # Each run's schedule is frozen before it starts, which keeps its weights unbiased.
             betas = fitted_schedule(pilot, steps) if pilot else linear_schedule(steps)
@@ -144,11 +150,9 @@ class _Estimator:
         generator = stream(self.options.seed, "reverse starts", len(betas))
         # Drawn by weight, the end states are as near to samples of the model as we can get.
         drawn = torch.multinomial(forward.log_weights.softmax(dim=0), n, True, generator=generator)
-        starts = {
-            name: states[torch.randperm(max(n, len(states)), generator=generator)[:n] % len(states)]
-            for name, states in self.starts.items()
-        } | {"end states": forward.visible[drawn]}
-        states = torch.cat([start.float() for start in starts.values()])
+        starts = {name: drawn_from(states, n, generator) for name, states in self.starts.items()}
+        starts["end states"] = forward.visible[drawn]
+        states = torch.cat(list(starts.values()))
         weights = self._anneal(states, betas[::-1], "reverse").log_weights
         reverse = self.log_z0 - log_mean_exp(weights.view(len(starts), n))
         bounds, mode = self.bounds.given(forward.visible, generator)
@@ -157,6 +161,7 @@ class _Estimator:
             result,
             reverse=dict(zip(starts, reverse.tolist(), strict=True)),
             bounds=bounds,
+            scouted=self.scouted,
             unvisited_mode=None if mode is None else float(np.logaddexp(result.value, mode)),
             best_row=None if best_row is None else best_row - result.value,
         )

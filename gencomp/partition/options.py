@@ -10,11 +10,11 @@ from gencomp.settings import Settings
 class PartitionOptions(Settings):
     method: Literal["auto", "exact", "ais", "sis"] = "auto"
     steps: PositiveInt | None = None  # temperatures; left out, they rise until the checks agree
-    chains: int = Field(128, ge=2)
+    chains: int = Field(256, ge=2)
     sweeps: PositiveInt = 1  # at each temperature
     repeats: PositiveInt = 1
     schedule: Literal["fitted", "linear"] = "fitted"
-    base: Literal["matched", "data", "uniform"] = "matched"
+    base: Literal["balanced", "matched", "data", "uniform"] = "balanced"
     target_error: PositiveFloat = 0.1
-    max_sweeps: PositiveInt = 200_000  # of one chain in one run
+    max_sweeps: PositiveInt = 100_000  # of one chain in one run
     seed: NonNegativeInt = 0

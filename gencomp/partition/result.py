@@ -5,6 +5,7 @@ from typing import Any
 
 LEAST_TOLERANCE = 0.3
 LEAST_ESS = 0.1
+IMPLAUSIBLE = 5.0  # by Markov's inequality, no estimate is this much too high once in a hundred
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class LogPartition:
     bounds: dict[str, float] = field(default_factory=dict)
     reverse: dict[str, float] = field(default_factory=dict)  # by where the chains started
     unvisited_mode: float | None = None  # a bound on log Z with the best mode that no chain found
+    scouted: float | None = None  # a short run's estimate from a uniform base
     best_row: float | None = None  # the largest log-probability of any row given
     repeats: list[float] = field(default_factory=list)
     budget: dict[str, int] = field(default_factory=dict)
@@ -45,6 +47,8 @@ class LogPartition:
         if self.unvisited_mode is not None and self.unvisited_mode - self.value > tolerance:
             gain = self.unvisited_mode - self.value
             found.append(f"a mode that no chain reached would add {gain:.2f} nats")
+        if self.scouted is not None and (lead := self.scouted - self.value) > IMPLAUSIBLE:
+            found.append(f"annealing from a uniform base gives {lead:.2f} nats more")
         if self.best_row is not None and self.best_row > tolerance:
             found.append(f"a row has a log-probability of {self.best_row:+.2f}")
         if not self.ess >= LEAST_ESS:
@@ -56,7 +60,11 @@ class LogPartition:
         return not self.problems
 
     def record(self) -> dict[str, Any]:
-        verdict = {"lower_bound": self.lower_bound, "trusted": self.trusted, "problems": self.problems}
+        verdict = {
+            "lower_bound": self.lower_bound,
+            "trusted": self.trusted,
+            "problems": self.problems,
+        }
         return vars(self) | verdict
 
     @classmethod
@@ -67,4 +75,6 @@ class LogPartition:
         if self.method == "exact":
             return f"log Z = {self.value:.3f}, exact"
         verdict = "trusted" if self.trusted else "UNTRUSTED: " + "; ".join(self.problems)
-        return f"log Z = {self.value:.2f} ± {self.standard_error:.2f}, ESS {self.ess:.0%}, {verdict}"
+        return (
+            f"log Z = {self.value:.2f} ± {self.standard_error:.2f}, ESS {self.ess:.0%}, {verdict}"
+        )

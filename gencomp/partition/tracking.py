@@ -29,7 +29,9 @@ class Tracker:
     @classmethod
     def start(cls, machine: Machine, base: Base, seed: int) -> "Tracker":
         visible = base.sample(CHAINS, stream(seed, "tracker"))
-        annealed = anneal(Tempering(machine, base), visible, linear_schedule(200), seed, segments=1)
+        annealed = anneal(
+            Tempering(machine, [base]), visible, linear_schedule(200), seed, segments=1
+        )
         log_weights = annealed.log_weights + float(base.log_partition())
         return cls([tensor.clone() for tensor in machine], annealed.visible, log_weights)
 
@@ -37,13 +39,23 @@ class Tracker:
         """Move on to `machine`, and return the estimate of its log Z."""
         self.moves += 1
         start = Machine(*(tensor.to(machine.weights) for tensor in self.machine))
-        path, visible = Interpolation(start, machine, SWEEPS_A_STEP), self.visible.to(machine.weights)
-        annealed = anneal(path, visible, linear_schedule(steps), seed, f"move {self.moves}", segments=1)
+        path, visible = (
+            Interpolation(start, machine, SWEEPS_A_STEP),
+            self.visible.to(machine.weights),
+        )
+        annealed = anneal(
+            path, visible, linear_schedule(steps), seed, f"move {self.moves}", segments=1
+        )
         self.machine, self.visible = [tensor.clone() for tensor in machine], annealed.visible
         self.log_weights = self.log_weights + annealed.log_weights
         log_z, _, ess = summarise(self.log_weights)
         if ess < 0.5:
-            shares, generator = self.log_weights.softmax(dim=0), stream(seed, "resample", self.moves)
-            self.visible = self.visible[torch.multinomial(shares, CHAINS, True, generator=generator)]
+            shares, generator = (
+                self.log_weights.softmax(dim=0),
+                stream(seed, "resample", self.moves),
+            )
+            self.visible = self.visible[
+                torch.multinomial(shares, CHAINS, True, generator=generator)
+            ]
             self.log_weights = torch.full_like(self.log_weights, log_z)
         return log_z

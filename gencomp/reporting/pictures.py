@@ -28,10 +28,18 @@ def save_pictures(model: Model[Any], rows: Tensor, masks: dict[str, Tensor], fol
     for name, mask in masks.items():
         shown = originals.masked_fill(mask.expand_as(rows)[:COLUMNS], MISSING)
         marginals = model.marginals(Codes(shown))
-        lines = [("observed", to_floats(shown)), ("marginals", marginals), ("thresholded", marginals.round())]
+        lines = [
+            ("observed", to_floats(shown)),
+            ("marginals", marginals),
+            ("thresholded", marginals.round()),
+        ]
         save(f"completion-{name}", f"completion under the {name} mask", [first, *lines])
     means = model.reconstruct(Codes(originals))
-    save("reconstruction", "reconstruction", [first, ("means", means), ("thresholded", means.round())])
+    save(
+        "reconstruction",
+        "reconstruction",
+        [first, ("means", means), ("thresholded", means.round())],
+    )
     samples = model.sample(COLUMNS * SAMPLE_ROWS, seed=model.seed)
     save("samples", "samples", [("", line) for line in samples.split(COLUMNS)])
 

@@ -14,7 +14,9 @@ def _show(title: str, header: list[str], rows: list[list[str]], notes: list[str]
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200  # a log file has no edge to wrap at
-    table = Table(*header, title=title, title_justify="left", box=box.SIMPLE_HEAD, show_header=any(header))
+    table = Table(
+        *header, title=title, title_justify="left", box=box.SIMPLE_HEAD, show_header=any(header)
+    )
     for column in table.columns:
         column.overflow = "fold"
     for row in rows:
@@ -43,7 +45,9 @@ def _percent(value: float | None) -> str:
 def show_result(result: dict[str, Any], where: object) -> None:
     rows = [["parameters", f"{result['parameters']:,}"]]
     for part in ("validation", "test"):
-        rows.append([f"{part} log-likelihood", f"{_likelihood(result[part])} nats ({_kind(result, part)})"])
+        rows.append(
+            [f"{part} log-likelihood", f"{_likelihood(result[part])} nats ({_kind(result, part)})"]
+        )
     if result["log_z"]:
         rows.append(["partition function", str(LogPartition.from_record(result["log_z"]))])
     for name, errors in result.get("completion", {}).items():
@@ -58,7 +62,10 @@ def show_result(result: dict[str, Any], where: object) -> None:
 
 
 def show_ranking(ranking: list[dict[str, Any]]) -> None:
-    rows, notes = [], ["Mean log-likelihood in nats ± its standard error over rows; higher is better."]
+    rows, notes = (
+        [],
+        ["Mean log-likelihood in nats ± its standard error over rows; higher is better."],
+    )
     for entry in ranking:
         result, gap = entry["result"], entry["behind_best"]
         rows.append(

@@ -1,0 +1,26 @@
+"""The last stage of an RBM's training."""
+
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+
+from gencomp.codes import spread
+from gencomp.partition.balancing import rebalanced
+from gencomp.progress import progress_bar
+from gencomp.seeds import stream
+
+
+class BalanceModes(Callback):
+    """Correct the biases until the modes' shares match the data's, at most `rounds` times."""
+
+    def __init__(self, rounds: int) -> None:
+        self.rounds = rounds
+
+    def on_fit_end(self, trainer: Trainer, model: Any) -> None:
+        generator = stream(model.seed, "balance")
+        rows = model.completed(spread(model.known_rows, 20_000).to(model.device), generator).visible
+        for _ in progress_bar(range(self.rounds), "balancing modes", self.rounds):
+            machine = rebalanced(model.machine, rows, generator)
+            if machine is None:
+                break
+            model.machine = machine

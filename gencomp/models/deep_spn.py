@@ -1,0 +1,90 @@
+"""Our best circuit: deep trees of CP layers."""
+
+from typing import Any, Literal
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from gencomp.circuits import deep, information
+from gencomp.circuits.regions import Region, Sums
+from gencomp.circuits.splitting import make_splits
+from gencomp.codes import Codes
+from gencomp.data.splits import Batches, Rows, Splits
+from gencomp.em.loop import EM
+from gencomp.models.base import Problem
+from gencomp.models.circuit import Circuit, CircuitOptions
+from gencomp.seeds import stream
+
+LEARNED_GRAPHS = ("chow_liu", "bisection")
+TRIAL_ROWS = 10_000
+TRIAL_PARAMETERS = 100_000
+TRIAL_UPDATES = 120
+
+
+class DeepOptions(CircuitOptions):
+    region_graph: Literal["random", "spatial", "learned", "bisection", "chow_liu"] = "spatial"
+    max_parameters: PositiveInt = 707_664
+    width: PositiveFloat | None = (
+        None  # hidden states of a region of one bit; else the most that fit
+    )
+    leaf_size: PositiveInt = 8
+    n_replicas: PositiveInt = 1
+    ensemble: bool = True  # replicas each learn from all rows, rather than share them out
+
+
+class DeepSPN(Circuit[DeepOptions]):
+    """Regions go down to a few variables, and are as wide as their entropy and the budget allow."""
+
+    family = "deep_spn"
+    options_class = DeepOptions
+    most_updates = 3000
+
+    def defaults(self, problem: Problem) -> dict[str, Any]:
+        graph = "spatial" if problem.image_shape else "learned"
+        return super().defaults(problem) | {
+            "region_graph": graph,
+            "max_parameters": problem.ceiling,
+        }
+
+    @property
+    def is_ensemble(self) -> bool:
+        return self.options.ensemble and self.options.n_replicas > 1
+
+    def structure(self, rows: Tensor) -> Region:
+        options, n = self.options, self.options.n_replicas
+        kind: str = (
+            self._better_graph(rows) if options.region_graph == "learned" else options.region_graph
+        )
+        if kind == "chow_liu":
+            samples = information.resamples(rows, n, self.seed)
+            trees = [
+                deep.chow_liu_tree(information.mutual_information(sample)) for sample in samples
+            ]
+        else:
+            entropies, kind = information.entropies(rows), kind.replace("bisection", "learned")
+            splits = make_splits(kind, n, rows, self.image_shape, self.seed, shift_all=False)
+            trees = [deep.bisection_tree(entropies, split, options.leaf_size) for split in splits]
+        scale = options.width or deep.largest_scale(trees, options.max_parameters - n * (n > 1))
+        roots = [tree.circuit(scale) for tree in trees]
+        return roots[0] if n == 1 else Sums([[root] for root in roots], 1)
+
+    def _better_graph(self, rows: Tensor) -> str:
+        """Bisection suits grids and Chow-Liu trees suit most tables, so try both on a small scale."""
+        rows = rows[torch.randperm(len(rows), generator=stream(self.seed, "trial"))[:TRIAL_ROWS]]
+        held_out, kept = rows.tensor_split([len(rows) // 5])
+        if not len(held_out):
+            return "bisection"
+        data = Splits(Rows(kept, held_out, held_out[:0]))
+        budget = self.options.max_parameters // self.options.n_replicas
+        options = Problem.of(data, "quick", None).batching(TRIAL_UPDATES, 256)
+
+        def merit(graph: str) -> tuple[bool, float]:
+            trial = DeepSPN(
+                region_graph=graph, max_parameters=min(budget, TRIAL_PARAMETERS), **options
+            )
+            trial.prepare(data, "quick", self.seed)
+            EM(trial, kept, trial.schedule).run(Batches(kept, trial.batch_size).of_epoch)
+            return trial.n_parameters <= budget, trial.likelihood(Codes(held_out)).mean
+
+        return max(LEARNED_GRAPHS, key=merit)

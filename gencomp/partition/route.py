@@ -1,0 +1,64 @@
+"""Biases for each temperature that keep an RBM's modes in proportion while it melts.
+
+On the straight path from base to model, a mode's share changes with β by its entropy: by tens of
+nats between kinds of image. Chains stop moving between modes well before β = 1, so they arrive in
+the wrong ones, and their weights look even all the same. The biases are free along the way. A
+mode's log mass changes at the rate of its mean of d(-E)/dβ = v·W·h + a'·v + b'·h, so we choose a'
+and b' by regression to make that rate the same for all chains. This also lowers the variance of
+the weights. It is the moment-averaging path of Grosse et al. (2013), traced without mixing.
+"""
+
+import torch
+from torch import Tensor
+
+from gencomp.codes import rates, spread
+from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.sampler import make_sampler
+
+KNOTS = 20
+CHAINS = 1024
+SWEEPS_A_KNOT = 10
+RIDGE = 50.0
+
+Route = list[Base]  # at β = 0, 1 / n, ..., (n - 1) / n; the machine's own biases follow
+
+
+def rate_base(machine: Machine, states: Tensor, kind: str = "matched") -> Base:
+    """The states' rates for the visible units (`data`), for both layers (`matched`), or for none."""
+    visible = rates(states).logit().to(machine.weights)
+    hidden = machine.hidden_field(spread(states, 2048)).sigmoid().mean(dim=0).logit(eps=1e-3)
+    return Base(visible * (kind != "uniform"), hidden * (kind not in ("uniform", "data")))
+
+
+def balanced_route(machine: Machine, states: Tensor, generator: torch.Generator) -> Route:
+    """Melt chains that start from `states`, fitting the biases' direction at each knot."""
+    sizes = list(machine.weights.shape)
+    goal, biases = torch.cat(rate_base(machine, states)), torch.cat(machine[1:])
+    visible, route = drawn_from(states, CHAINS, generator), []
+    for knot in range(KNOTS, 0, -1):
+        beta = knot / KNOTS
+        tempered = Machine(beta * machine.weights, *biases.split(sizes))
+        swept = make_sampler(tempered).run(visible, generator, SWEEPS_A_KNOT)
+        visible, hidden = swept.visible, swept.hidden_field.sigmoid()
+        coupling = ((swept.hidden_field - tempered.hidden_bias) * hidden).sum(dim=1) / beta
+        units = torch.cat([visible, hidden], dim=1)
+        straight = (biases - goal) / beta
+        biases = biases - (straight - _ridge(units, coupling + units @ straight)) / KNOTS
+        route.append(Base(*biases.split(sizes)))
+    return route[::-1]
+
+
+def drawn_from(states: Tensor, n: int, generator: torch.Generator) -> Tensor:
+    """`n` of the states, none repeated before all are used."""
+    return states[
+        torch.randperm(max(n, len(states)), generator=generator)[:n] % len(states)
+    ].float()
+
+
+def _ridge(features: Tensor, target: Tensor) -> Tensor:
+    x, y = features - features.mean(dim=0), (target - target.mean())[:, None]
+    wide = x.shape[1] > len(x)
+    gram = x @ x.T if wide else x.T @ x
+    gram.diagonal().add_(RIDGE)
+    solved = torch.cholesky_solve(y if wide else x.T @ y, torch.linalg.cholesky(gram))[:, 0]
+    return solved @ x if wide else solved
