@@ -10,4 +10,5 @@ header: null  # whether the input has one [found out]
 n: null       # samples [100], or completions of each input row [1]
 seed: 0
 fill: likeliest  # what impute writes: likeliest, probability or max_product
+effort: 1  # how long an RBM samples for each answer
 overwrite: false

@@ -1,33 +1,25 @@
 """gencomp from Python: fit, save, load, and log Z."""
 
-import logging
 import pickle
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from lightning.pytorch import Callback, LightningDataModule, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from lightning.pytorch import LightningDataModule
 
-from gencomp.callbacks.progress import TrainingBar
-from gencomp.callbacks.resume import SaveLast
 from gencomp.codes import as_tensor, to_codes
 from gencomp.data.coding import Coding, is_frame
 from gencomp.data.splits import Rows, Splits
 from gencomp.files import atomic
-from gencomp.models.base import VALIDATION, Model
+from gencomp.models.base import Model
+from gencomp.models.energy import EnergyModel
 from gencomp.models.families import family_named
-from gencomp.models.rbm import RBM
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
 from gencomp.settings import InputError
+from gencomp.training import train
 
 MODEL_FILE = "model.ckpt"
-VALIDATIONS = 50  # in a whole run, at most twice this
 
 AnyModel = TypeVar("AnyModel", bound=Model[Any])
 
@@ -75,53 +67,6 @@ def _as_splits(x: Any, validation: Any, image_shape: tuple[int, ...] | None) -> 
     return Splits(Rows(rows, held_out, rows[:0], image_shape and tuple(image_shape), coding))
 
 
-def train(model: Model[Any], data: Splits, checkpoint: Path | None = None, **flags: Any) -> None:
-    """Train a prepared model, resuming from `checkpoint` if it exists. `flags` go to the Trainer."""
-    epochs = model.options.epochs * getattr(model.options, "restarts", 1)
-    callbacks: list[Callback] = [SaveLast(checkpoint)] if checkpoint else []
-    if flags.pop("enable_progress_bar", True):
-        callbacks.append(TrainingBar(model.family, VALIDATION))
-    defaults = {
-        "accelerator": "cpu",
-        "devices": 1,
-        "logger": False,
-        "max_epochs": epochs,
-        "check_val_every_n_epoch": max(1, model.options.epochs // VALIDATIONS),
-        "limit_val_batches": 1.0 if len(data.rows.validation) else 0,
-        "num_sanity_val_steps": 0,
-        "log_every_n_steps": 50 if model.batch_size else 1,
-        "enable_checkpointing": bool(checkpoint),
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-        "plugins": [LightningEnvironment()],  # a Slurm job's tasks are not this run's processes
-    }
-    with _without_lightning_hints():
-        try:
-            trainer = Trainer(**(defaults | flags), callbacks=callbacks)
-        except (TypeError, ValueError, MisconfigurationException) as error:
-            raise InputError(f"trainer: {error}") from None
-        resume = checkpoint if checkpoint and checkpoint.exists() else None
-        if resume:
-            _read(resume)
-        trainer.fit(model, datamodule=data, ckpt_path=resume, weights_only=True)
-
-
-@contextmanager
-def _without_lightning_hints() -> Iterator[None]:
-    """They advise on data loaders, optimisers and services that gencomp does not use."""
-    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="lightning")
-        try:
-            for logger in loggers:
-                logger.setLevel(logging.WARNING)
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
-
-
 def save(model: Model[Any], path: str | Path) -> None:
     model.require_fitted()
     checkpoint: dict[str, Any] = {"state_dict": model.state_dict()}
@@ -138,7 +83,7 @@ def load(path: str | Path) -> Model[Any]:
     """The model in a run's folder, or in a file that `save` wrote."""
     path = Path(path).expanduser()
     path = path / MODEL_FILE if path.is_dir() else path
-    checkpoint = _read(path)
+    checkpoint = read_checkpoint(path)
     model = family_named(checkpoint["gencomp"]["family"])()
     model.on_load_checkpoint(checkpoint)
     try:
@@ -148,7 +93,7 @@ def load(path: str | Path) -> Model[Any]:
     return model
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_checkpoint(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no saved model at {path}.")
     try:
@@ -160,12 +105,12 @@ def _read(path: Path) -> dict[str, Any]:
     return checkpoint
 
 
-def log_partition(rbm: RBM, x: Any = None, **options: Any) -> LogPartition:
+def log_partition(rbm: Model[Any], x: Any = None, **options: Any) -> LogPartition:
     """Estimate and check log Z, and keep it with the model. `x` gives base rates and check rows.
 
     `options` are those of `gencomp.partition.options.PartitionOptions`.
     """
-    if not isinstance(rbm, RBM):
+    if not isinstance(rbm, EnergyModel):
         return LogPartition(0.0)  # the other families are normalised
     rows = x.rows.train if isinstance(x, Splits) else None if x is None else rbm.encode(x)
     return rbm.estimate_log_z(PartitionOptions.parse(options), rows)

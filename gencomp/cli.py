@@ -31,7 +31,7 @@ def plain(config: DictConfig) -> Config:
 
 
 def command(name: str) -> Callable[[], None]:
-    """`conf/NAME.yaml`, given to `main` of `gencomp.jobs.NAME`, which is imported only when needed."""
+    """Give `conf/NAME.yaml` to `main` of `gencomp.jobs.NAME`, imported only when needed."""
 
     def job(config: DictConfig) -> None:
         try:

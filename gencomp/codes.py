@@ -61,8 +61,8 @@ def to_codes(values: Any) -> Tensor:
         if wrong.any():
             row, column = wrong.nonzero()[0].tolist()
             raise InputError(
-                f"Variable {column} holds {chunk[row, column].item():g}; values must be 0, 1 or NaN. "
-                "Threshold the data first."
+                f"Variable {column} holds {chunk[row, column].item():g}; values must be 0, 1 "
+                "or NaN. Threshold the data first."
             )
         return ones.to(torch.uint8).masked_fill_(missing, MISSING)
 

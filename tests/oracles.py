@@ -66,7 +66,7 @@ def hide(rows, share, seed=0):
 
 
 def circuit_values(region, rows, combine=torch.sum):
-    """(rows, width): a hand-built region's probabilities, by plain recursion. NaN is combined out."""
+    """(rows, width): a region's probabilities, by plain recursion. NaN is combined out."""
     if isinstance(region, Leaves):
         x, p = rows[:, None, list(region.variables)], region.probabilities
         hidden = combine(torch.stack([p, 1 - p]), dim=0)

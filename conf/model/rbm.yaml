@@ -15,5 +15,6 @@ weight_decay: null   # the factor of an L2 penalty
 sparsity: null       # the factor of an L1 penalty
 clip_norm: null
 centred: null
+weight_scale: null   # at the start
 hidden_bias: null    # at the start
 balancing_rounds: null  # corrections of the modes' shares after the last update

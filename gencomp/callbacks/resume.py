@@ -12,7 +12,7 @@ SECONDS_BETWEEN_SAVES = 10.0
 
 
 class SaveLast(Checkpoint):
-    """Saves between epochs. Lightning's own saves only after optimiser steps, which EM never takes."""
+    """Saves between epochs. Lightning's own waits for optimiser steps, and EM takes none."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.saved_at = path, time.monotonic()

@@ -348,8 +348,9 @@ def _run_tiles(
     means: Any,
 ) -> None:
     work = Workspace(
-        shared[0][thread], shared[1][thread], shared[2][thread], shared[3][thread], shared[4][thread],
-        shared[5][thread], shared[6][thread], shared[7][thread], shared[8][thread],
+        shared[0][thread], shared[1][thread], shared[2][thread], shared[3][thread],
+        shared[4][thread], shared[5][thread], shared[6][thread], shared[7][thread],
+        shared[8][thread],
     )  # fmt: skip
     flushing = flush_denormals(True)
     root = layout.regions[-1, UNITS_AT]

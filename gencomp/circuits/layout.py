@@ -93,7 +93,7 @@ class Layout(NamedTuple):
         return torch.from_numpy(np.concatenate(units)), torch.from_numpy(np.concatenate(variables))
 
     def diagonal_weights(self) -> Tensor:
-        """Where in the sum weights each CP layer below the root joins its unit k to its product k."""
+        """Which sum weights join unit k to product k, in the CP layers below the root."""
         places, first_weight = [np.zeros(0, int)], 2 * self.n_bernoullis
         sums = self.sums
         for region in sums[(sums[:, KIND] == ELEMENTWISE) & (sums[:, WIDTH] > 1)]:

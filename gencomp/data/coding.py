@@ -133,7 +133,7 @@ class Coding:
         return torch.from_numpy(codes).T.contiguous()
 
     def decode(self, values: Tensor) -> dict[str, np.ndarray]:
-        """Columns in the user's spelling, from bits or probabilities: the likeliest value of each."""
+        """Each column's likeliest values in the user's spelling, from bits or probabilities."""
         members: dict[str, list[int]] = {}
         for index, variable in enumerate(self.variables):
             members.setdefault(variable.column, []).append(index)

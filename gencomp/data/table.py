@@ -21,9 +21,9 @@ class TableOptions(Settings):
     header: bool | None = None
     image_shape: tuple[int, ...] | None = None
     label: str | None = None  # a column that density models leave out
-    ignore: list[str] | str = []
-    one_hot: list[str] | str = []
-    thresholds: dict[str, float] = {}
+    ignore: list[str] | str = Field(default_factory=list)
+    one_hot: list[str] | str = Field(default_factory=list)
+    thresholds: dict[str, float] = Field(default_factory=dict)
     held_out: float = Field(0.15, gt=0, lt=0.5)  # the share of each split that has no file
     split_seed: int = Field(0, ge=0, lt=2**32)
 

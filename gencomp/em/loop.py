@@ -79,7 +79,7 @@ class EM:
         return self.progress
 
     def step(self, batch: Tensor) -> float:
-        """Move the running counts toward the batch's, and maximise. Return the batch's mean log p."""
+        """Move the running counts toward the batch's, and maximise. Return its mean log p."""
         progress, schedule, n_rows = self.progress, self.schedule, len(self.rows)
         counts, log_prob = self.learner.e_step(batch)
         counts *= n_rows / len(batch)

@@ -85,10 +85,12 @@ def _resample(
     """Draw one layer of one chain, and list the units that flipped."""
     on_end, off_end = 0, flips.size // 2
     for unit in range(0, layer.size, WORD):
+        old, held = chains.bits[chain, unit // WORD], chains.held[chain, unit // WORD]
+        if held == 2**WORD - 1:
+            continue
         log_odds = _excess(layer, chains, chain, unit) * beta + load(layer.base, unit, WORD)
         inverse_probability = exp2(0.0 - log_odds) + 1.0
         drawn = bits_below(uniforms(key, unit) * inverse_probability, 1.0)
-        old, held = chains.bits[chain, unit // WORD], chains.held[chain, unit // WORD]
         new = (drawn & ~held) | (old & held)
         chains.bits[chain, unit // WORD] = new
         on_end, off_end = _list_flips(flips, on_end, off_end, old, new, unit)
@@ -202,7 +204,8 @@ def run_chains(
 ) -> None:
     bounds = [group * len(log2_weights) // groups for group in range(groups + 1)]
     for group in prange(groups):
+        first, last = bounds[np.int64(group)], bounds[np.int64(group) + 1]
         run_group(
-            bounds[np.int64(group)], bounds[np.int64(group) + 1], visible_layer, hidden_layer, visible, hidden,
-            visible_excess, betas, sweeps, seed, log2_weights, means,
+            first, last, visible_layer, hidden_layer, visible, hidden, visible_excess, betas,
+            sweeps, seed, log2_weights, means,
         )  # fmt: skip

@@ -14,7 +14,7 @@ from gencomp.gibbs.machine import Base, Machine
 class Swept(NamedTuple):
     visible: Tensor  # (chains, visible)
     log_weights: Tensor  # (chains,), float64: Σ log p*(v; next β) - log p*(v; β)
-    means: Tensor | None  # P(v = 1 | h) averaged over the sweeps, where asked for
+    means: Tensor | None  # P(v = 1 | h) of the free units, averaged over the sweeps, if asked for
     hidden_field: Tensor  # (chains, hidden): the machine's log-odds given the last visible states
 
 

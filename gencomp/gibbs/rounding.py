@@ -11,6 +11,7 @@ from numba import prange
 from gencomp.gibbs.kernels import BLOCK
 from gencomp.simd import aligned_zeros, kernel
 
+SPAN_IN_STEPS = 65_000
 # Sixteen-bit sums are twice as fast as 32-bit ones, and are used while both limits hold.
 COARSEST_STEP = 1 / 128
 COARSEST_ENERGY_STEP = 8.0  # step · √(number of weights), which scales the error of an energy
@@ -71,7 +72,9 @@ class RoundedWeights:
         if not (math.isfinite(span) and np.isfinite(row_sums).all()):
             raise FloatingPointError("The weights are not finite; lower the learning rate.")
         span = max(span, 1e-6)
-        room = 65_000 - max(n_visible, n_hidden)  # rounding can add half a step a weight, each way
+        room = SPAN_IN_STEPS - max(
+            n_visible, n_hidden
+        )  # rounding can add half a step a weight, each way
         coarsest = min(COARSEST_STEP, COARSEST_ENERGY_STEP / math.sqrt(weights.numel()))
         dtype, room = (torch.int16, room) if span <= coarsest * room else (torch.int32, 2**30)
         self.steps_in_one = np.float32(room / span)

@@ -9,7 +9,7 @@ from gencomp.evaluation.ranking import RESULT_FILE, FinishedRun
 from gencomp.evaluation.record import likelihood_record
 from gencomp.jobs.folder import claim, identity, read_config, write_json
 from gencomp.jobs.run import open_data
-from gencomp.models.rbm import RBM
+from gencomp.models.energy import EnergyModel
 from gencomp.partition.options import PartitionOptions
 from gencomp.reporting.tables import show_result
 from gencomp.settings import InputError
@@ -19,7 +19,7 @@ def main(config: Config, folder: Path | None) -> None:
     options = PartitionOptions.parse(config["ais"], "ais.")
     run = Path(str(config["run"])).expanduser()
     run_config, model = read_config(run), load(run)
-    if not isinstance(model, RBM):
+    if not isinstance(model, EnergyModel):
         raise InputError(f"{run} holds a {model.family}, whose likelihood is exact already.")
     data = open_data(run_config["data"])
     if data.fingerprint != run_config["fingerprint"]:

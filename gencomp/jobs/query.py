@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import ConfigDict, PositiveInt
+from pydantic import ConfigDict, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from gencomp.api import load
@@ -17,6 +17,7 @@ from gencomp.data.reading import read_table
 from gencomp.data.spelling import canonical
 from gencomp.data.writing import check_writable, write_table
 from gencomp.models.base import Model
+from gencomp.models.energy import EnergyModel
 from gencomp.settings import InputError, Settings
 
 
@@ -31,6 +32,7 @@ class QueryOptions(Settings):
     n: PositiveInt | None = None
     seed: int = 0
     fill: Literal["likeliest", "probability", "max_product"] = "likeliest"
+    effort: PositiveFloat = 1.0
     overwrite: bool = False
 
 
@@ -45,6 +47,8 @@ def main(config: Config, folder: Path | None) -> None:
     if output.exists() and not options.overwrite:
         raise InputError(f"{output} exists; choose another name or set overwrite=true.")
     model = load(options.run)
+    if isinstance(model, EnergyModel):
+        model.effort = options.effort
     coding = model.coding or Coding.plain(model.n_variables)
     if source is None:
         answer = pd.DataFrame(coding.decode(model.sample(options.n or 100, options.seed)))

@@ -9,7 +9,7 @@ import numpy as np
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from pydantic import PositiveInt
 
-from gencomp.api import MODEL_FILE, load, save, train
+from gencomp.api import MODEL_FILE, load, read_checkpoint, save
 from gencomp.cli import Config
 from gencomp.data.images import BinarizedMNIST
 from gencomp.data.splits import Splits
@@ -20,11 +20,12 @@ from gencomp.evaluation.ranking import RESULT_FILE, SCORES_FILE, FinishedRun
 from gencomp.evaluation.record import likelihood_record, pixel_record
 from gencomp.jobs.folder import claim, identity, write_json
 from gencomp.jobs.logs import numbers, open_logger
+from gencomp.models.energy import EnergyModel
 from gencomp.models.families import family_named
-from gencomp.models.rbm import RBM
 from gencomp.partition.options import PartitionOptions
 from gencomp.reporting.tables import show_result
 from gencomp.settings import Settings
+from gencomp.training import make_trainer, train
 
 RESUME_FILE = "last.ckpt"
 TIMING_FILE = "fit_seconds.txt"
@@ -65,13 +66,14 @@ class Run:
         self.evaluation = EvaluationOptions.parse(config["evaluation"], "evaluation.")
         self.masks = make_masks(data.rows, self.evaluation)
         self.model.prepare(data, config["recipe"], options.seed, options.budget)
+        make_trainer(self.model, data, **flags)  # refuses bad flags before a folder exists
         self.data, self.flags = data, flags
         self.config = config | {
             "model": {"family": self.model.family, **self.model.options.model_dump()},
             "data": data.options.model_dump(mode="json"),  # type: ignore[attr-defined]
             "fingerprint": data.fingerprint,
             "trainer": flags,
-            "ais": self.ais.model_dump() if isinstance(self.model, RBM) else {},
+            "ais": self.ais.model_dump() if isinstance(self.model, EnergyModel) else {},
         }
         # The budget only chooses sizes, which the resolved options state.
         self.config["id"] = identity(
@@ -101,6 +103,8 @@ class Run:
             self.model = load(self.folder)
             timing = self.folder / TIMING_FILE
             return float(timing.read_text()) if timing.exists() else 0.0
+        if (self.folder / RESUME_FILE).exists():
+            read_checkpoint(self.folder / RESUME_FILE)  # Lightning would not name the cause
         started = time.perf_counter()
         try:
             train(self.model, self.data, self.folder / RESUME_FILE, logger=logger, **self.flags)
@@ -114,9 +118,11 @@ class Run:
 
     def _evaluate(self) -> dict[str, Any]:
         model, rows = self.model, self.data.rows
-        if isinstance(model, RBM) and model.log_z is None:
-            model.estimate_log_z(self.ais, rows.train, self.folder)
-            save(model, self.folder)
+        if isinstance(model, EnergyModel):
+            model.effort = self.evaluation.effort
+            if model.log_z is None:
+                model.estimate_log_z(self.ais, rows.train, self.folder)
+                save(model, self.folder)
         result, scores = likelihood_record(model, self.data)
         np.save(self.folder / SCORES_FILE, scores.numpy())
         test = rows.test[: self.evaluation.rows]

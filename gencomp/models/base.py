@@ -20,6 +20,7 @@ from gencomp.settings import InputError, Settings
 
 FORMAT = 1
 RECIPES = ("tuned", "paper", "quick")
+ONE_DEVICE = "A run uses one device; set trainer.devices=1 and sweep in parallel."
 VALIDATION = "validation/log_likelihood"
 
 
@@ -80,6 +81,7 @@ class Model(LightningModule, ABC, Generic[Options]):
 
     family: ClassVar[str]
     options_class: type[Options]
+    validations: ClassVar[int] = 40  # in a whole run; at most twice this
     families: ClassVar[dict[str, type["Model[Any]"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -121,6 +123,9 @@ class Model(LightningModule, ABC, Generic[Options]):
     def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
         """Values for the missing variables; the others are ignored."""
 
+    def _marginals(self, codes: Tensor) -> Tensor:
+        return fill(codes, self._means(codes))
+
     @classmethod
     def alternatives(cls, problem: Problem) -> list[dict[str, Any]]:
         """Options that `compare` selects among on validation, at each size."""
@@ -143,10 +148,10 @@ class Model(LightningModule, ABC, Generic[Options]):
 
     def marginals(self, x: Any) -> Tensor:
         """(rows, variables): P(variable = 1 | the row's observed values)."""
-        return self._query(lambda codes: fill(codes, self._means(codes)), self.encode(x))
+        return self._query(self._marginals, self.encode(x))
 
     def reconstruct(self, x: Any) -> Tensor:
-        """(rows, variables): each variable's mean given the latent states that the row suggests."""
+        """(rows, variables): each variable's mean given the row's latent states."""
         return self._query(self._means, self.encode(x))
 
     def sample(self, n: int | None = None, seed: int = 0, given: Any = None) -> Tensor:
@@ -210,7 +215,7 @@ class Model(LightningModule, ABC, Generic[Options]):
 
     def setup(self, stage: str) -> None:
         if self.trainer.world_size > 1:
-            raise InputError("A run uses one device; set trainer.devices=1 and sweep in parallel.")
+            raise InputError(ONE_DEVICE)
         if not self.n_variables:
             self.prepare(self.trainer.datamodule)  # type: ignore[attr-defined]
 

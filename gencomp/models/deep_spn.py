@@ -70,7 +70,7 @@ class DeepSPN(Circuit[DeepOptions]):
         return roots[0] if n == 1 else Sums([[root] for root in roots], 1)
 
     def _better_graph(self, rows: Tensor) -> str:
-        """Bisection suits grids and Chow-Liu trees suit most tables, so try both on a small scale."""
+        """Bisection suits grids and Chow-Liu trees most tables, so try both on a small scale."""
         rows = rows[torch.randperm(len(rows), generator=stream(self.seed, "trial"))[:TRIAL_ROWS]]
         held_out, kept = rows.tensor_split([len(rows) // 5])
         if not len(held_out):

@@ -1,8 +1,6 @@
 """The restricted Boltzmann machine, trained by (persistent) contrastive divergence."""
 
 import math
-import warnings
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import torch
@@ -12,18 +10,15 @@ from torch import Tensor, nn
 
 from gencomp.callbacks.ais import AnnealedImportanceSampling
 from gencomp.callbacks.balancing import BalanceModes
-from gencomp.codes import MISSING, any_missing, as_tensor, by_chunks, fill, rates, spread
+from gencomp.codes import MISSING, any_missing, as_tensor, fill, rates, spread
+from gencomp.draws import bernoulli
 from gencomp.gibbs.gradients import Phase, loss_gradient
-from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.reference import Swept, TorchSampler
 from gencomp.gibbs.sampler import make_sampler
-from gencomp.models.base import VALIDATION, Model, ModelOptions, Problem
-from gencomp.models.likelihood import Likelihood
-from gencomp.partition.conditioning import Conditioned, Effort
-from gencomp.partition.estimate import estimate_log_partition
-from gencomp.partition.options import PartitionOptions
-from gencomp.partition.result import LogPartition
-from gencomp.seeds import digest, stream
+from gencomp.models.base import VALIDATION, ModelOptions, Problem
+from gencomp.models.energy import EnergyModel
+from gencomp.seeds import stream
 from gencomp.settings import InputError
 
 
@@ -41,6 +36,7 @@ class RBMOptions(ModelOptions):
     sparsity: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = None
     centred: bool = True
+    weight_scale: PositiveFloat = 0.01  # at the start
     hidden_bias: float = -4.0  # at the start; few active units mix and generalise better
     balancing_rounds: NonNegativeInt = 5
 
@@ -55,20 +51,15 @@ WARM_UP = 100  # updates
 IMPUTING_SWEEPS = 10
 
 
-class RBM(Model[RBMOptions]):
+class RBM(EnergyModel[RBMOptions]):
     """p(v) = Σ_h exp(a·v + b·h + v·W·h) / Z."""
 
     family = "rbm"
     options_class = RBMOptions
-    chains: Tensor  # (chains, visible), persistent
+    validations = 20
     visible_rates: Tensor  # of the training rows
     hidden_rates: Tensor  # likewise, as a running mean
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.running_log_z: float | None = None  # the AIS callback's, for the validation curve
-        self.known_rows: Tensor | None = None  # for the checks on log Z; never saved
-        self._log_z: tuple[str, LogPartition] | None = None
+    running_log_z: float | None = None  # the AIS callback's, for the validation curve
 
     @classmethod
     def from_weights(cls, weights: Any, visible_bias: Any, hidden_bias: Any) -> Self:
@@ -94,6 +85,7 @@ class RBM(Model[RBMOptions]):
         n_hidden = max(1, (problem.ceiling - problem.n_variables) // (problem.n_variables + 1))
         if problem.recipe == "paper":
             return PAPER | {"n_hidden": n_hidden}
+        n_hidden = self.given.get("n_hidden", n_hidden)
         if problem.recipe == "quick":
             batching, rounds = problem.batching(1000, 256), 2
         else:
@@ -104,21 +96,25 @@ class RBM(Model[RBMOptions]):
             "balancing_rounds": rounds,
             "sparsity": min(1e-3, 2.5 / problem.n_rows),  # a Laplace prior on the weights
             "weight_decay": min(2e-3, 5 / problem.n_rows),
-            "hidden_bias": -4.0 if n_hidden >= 200 else -1.0,
+            # Under that prior, small weights on rarely active units would never leave zero.
+            "weight_scale": round(
+                min(0.3, max(0.01, 8 / math.sqrt(n_hidden * problem.n_variables))), 3
+            ),
+            "hidden_bias": -1.0 if n_hidden < 100 else -2.0 if problem.n_rows < 20_000 else -4.0,
             # With many rows the prior suffices, and a noisy curve could only stop us too early.
-            "patience": 20 if problem.n_rows < 20_000 else None,
+            "patience": 10 if problem.n_rows < 20_000 else None,
         }
 
     def build(self, rows: Tensor) -> None:
         options, generator = self.options, stream(self.seed, "start")
         self.allocate({"chains": torch.empty(options.n_chains)})
-        self.known_rows, self._log_z = rows, None
+        self.known_rows = rows
         self.visible_rates.copy_(rates(rows))
-        self.weights.normal_(std=0.01, generator=generator)
+        self.weights.normal_(std=options.weight_scale, generator=generator)
         self.visible_bias.copy_(self.visible_rates.logit())
         self.hidden_bias.fill_(options.hidden_bias)
         self.hidden_rates.copy_(self.hidden_bias.sigmoid())
-        start = self.base.sample(options.n_chains, generator)
+        start = bernoulli(self.visible_rates.expand(options.n_chains, -1), generator)
         self.chains.copy_(make_sampler(self.machine).run(start, generator, options.burn_in).visible)
 
     def allocate(self, state: dict[str, Tensor]) -> None:
@@ -129,23 +125,6 @@ class RBM(Model[RBMOptions]):
         self.register_buffer("chains", torch.empty(len(state["chains"]), n_visible))
         self.register_buffer("visible_rates", torch.full((n_visible,), 0.5))
         self.register_buffer("hidden_rates", torch.full((n_hidden,), 0.5))
-
-    @property
-    def machine(self) -> Machine:
-        self.require_fitted()
-        return Machine(self.weights.detach(), self.visible_bias.detach(), self.hidden_bias.detach())
-
-    @machine.setter
-    def machine(self, machine: Machine) -> None:
-        for own, tensor in zip(self.machine, machine, strict=True):
-            own.copy_(tensor)
-
-    @property
-    def base(self) -> Base:
-        """Independent units at their rates in training: where queries start annealing."""
-        return Base(self.visible_rates.logit(), self.hidden_rates.logit(eps=1e-3))
-
-    # Training.
 
     def configure_callbacks(self) -> list[Callback]:
         balancing = BalanceModes(self.options.balancing_rounds)
@@ -188,7 +167,7 @@ class RBM(Model[RBMOptions]):
         sampler = sampler or make_sampler(self.machine)
         if not any_missing(codes):
             return sampler.run(codes, generator, sweeps=0)
-        guess = fill(codes, self.base.sample(len(codes), generator))
+        guess = fill(codes, bernoulli(self.visible_rates.expand(len(codes), -1), generator))
         return sampler.run(guess, generator, IMPUTING_SWEEPS, held=codes != MISSING)
 
     def _descend(self, gradient: Machine, visible_centre: Tensor, hidden_centre: Tensor) -> None:
@@ -218,93 +197,5 @@ class RBM(Model[RBMOptions]):
             super().validation_step(batch)
         elif self.running_log_z is not None:
             rows = spread(batch, 256 if any_missing(batch) else 2048)
-            score = self._log_sums(rows, Effort(2, 50, 0)).mean().item() - self.running_log_z
+            score = self._log_sums(rows, effort=0.1).mean().item() - self.running_log_z
             self.log(VALIDATION, score, batch_size=len(rows))
-
-    # log Z.
-
-    @property
-    def log_z(self) -> LogPartition | None:
-        """The last estimate, for as long as the weights stay the same."""
-        return self._log_z[1] if self._log_z and self._log_z[0] == digest(*self.machine) else None
-
-    def estimate_log_z(
-        self,
-        options: PartitionOptions,
-        rows: Tensor | None = None,
-        folder: Path | None = None,
-        show_progress: bool = True,
-    ) -> LogPartition:
-        rows = self.known_rows if rows is None else rows
-        found = estimate_log_partition(
-            self.machine, options, rows, self.chains, folder, show_progress
-        )
-        self._log_z = (digest(*self.machine), found)
-        return found
-
-    def _ensure_log_z(self, codes: Tensor) -> LogPartition:
-        rows = codes if self.known_rows is None else self.known_rows
-        return self.log_z or self.estimate_log_z(PartitionOptions(seed=self.seed), rows)
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        checkpoint["gencomp"]["log_z"] = self.log_z and (digest(*self.machine), self.log_z.record())
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        if saved := checkpoint["gencomp"]["log_z"]:
-            self._log_z = (saved[0], LogPartition.from_record(saved[1]))
-
-    # Queries.
-
-    def likelihood(self, x: Any) -> Likelihood:
-        codes = self.encode(x)
-        log_z = self._ensure_log_z(codes)
-        kind = "estimate" if any_missing(codes) else log_z.kind
-        return Likelihood(self._query(self._log_prob, codes), kind, log_z)
-
-    def log_prob(self, x: Any) -> Tensor:
-        likelihood = self.likelihood(x)
-        if not likelihood.trusted:
-            warnings.warn(f"These log-probabilities rest on {likelihood.log_z}", stacklevel=2)
-        return likelihood.rows
-
-    def _log_prob(self, codes: Tensor) -> Tensor:
-        log_prob = self._log_sums(codes, self.effort) - self._ensure_log_z(codes).value
-        return log_prob.masked_fill_((codes == MISSING).all(dim=1), 0.0)
-
-    def _log_sums(self, codes: Tensor, effort: Effort) -> Tensor:
-        sums, incomplete = -self.machine.free_energy(codes), (codes == MISSING).any(dim=1)
-        sums[incomplete] = self._ask(Conditioned.log_sums, codes[incomplete], effort).to(sums)
-        return sums
-
-    def _ask(self, question: Any, codes: Tensor, effort: Effort, generator: Any = None) -> Tensor:
-        generator = generator or stream(self.seed, "query", codes)
-        return by_chunks(
-            lambda part: question(Conditioned(self.machine, self.base, part, effort, generator)),
-            codes,
-            effort.chains * max(self.weights.shape),
-        )
-
-    @property
-    def effort(self) -> Effort:
-        return Effort(4, 150, 100)
-
-    def _means(self, codes: Tensor) -> Tensor:
-        return self._ask(Conditioned.means, codes, self.effort)
-
-    def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
-        return self._ask(Conditioned.draw, codes, self.effort, generator)
-
-    def hidden_features(self, x: Any) -> Tensor:
-        """(rows, hidden): P(h = 1 | v), with missing values at their marginals."""
-        return by_chunks(self._features, self.marginals(x))
-
-    def gibbs(self, v: Any, sweeps: int = 1, seed: int | None = None) -> Tensor:
-        """The visible states after that many sweeps. Without a seed, torch's global one is used."""
-        generator = torch.default_generator if seed is None else stream(seed, "gibbs")
-        return (
-            make_sampler(self.machine)
-            .run(self.encode(v).to(self.device), generator, sweeps)
-            .visible
-        )

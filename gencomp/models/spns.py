@@ -72,7 +72,7 @@ class RATOptions(CircuitOptions):
 
 
 class RATSPN(Circuit[RATOptions]):
-    """A random and tensorised SPN (Peharz et al. 2020). Several roots are mixed into one density."""
+    """A random and tensorised SPN (Peharz et al. 2020). Several roots are mixed into one."""
 
     family = "rat_spn"
     options_class = RATOptions
@@ -110,7 +110,7 @@ class RATSPN(Circuit[RATOptions]):
 def _largest(
     size: Callable[[int, int], int], budget: int, replicas: int | None, width: int | None
 ) -> tuple[int, int]:
-    """Replicas and width, where not given, that fill the budget in the paper's 20 : 12 proportion."""
+    """Replicas and width, where not given, that fill the budget in the paper's ratio, 20 : 12."""
     if width is None:
         width = 1
         while (

@@ -1,6 +1,5 @@
-"""The annealing loop, the paths that it follows, and its schedules."""
+"""The annealing loop, the path that it follows, and its schedules."""
 
-from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,9 +15,6 @@ from gencomp.seeds import stream
 
 SEGMENTS = 40  # a run reports progress, can resume and measures its variance this many times
 
-# Carries states along a stretch of β; returns them with the log weights gained on the way.
-Path = Callable[[Tensor, np.ndarray, torch.Generator], tuple[Tensor, Tensor]]
-
 
 class Annealed(NamedTuple):
     visible: Tensor  # (chains, visible), the end states
@@ -31,7 +27,7 @@ class Annealed(NamedTuple):
 
 
 def anneal(
-    path: Path,
+    path: "Tempering",
     visible: Tensor,
     betas: np.ndarray,
     seed: int,
@@ -66,6 +62,7 @@ class Tempering:
     def __call__(
         self, visible: Tensor, betas: np.ndarray, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
+        """Carry states along a stretch of β. Return them with the log weights gained on the way."""
         first, last = self._biases(betas[0]), self._biases(betas[-1])
         slope = (last - first) / (betas[-1] - betas[0])
         at_zero, at_one = (
@@ -91,25 +88,6 @@ class Tempering:
         place = beta * (len(self.knots) - 1)
         before = min(int(place), len(self.knots) - 2)
         return self.knots[before].lerp(self.knots[before + 1], place - before)
-
-
-class Interpolation(NamedTuple):
-    """The straight path from one machine's parameters to another's."""
-
-    start: Machine
-    end: Machine
-    sweeps: int
-
-    def __call__(
-        self, visible: Tensor, betas: np.ndarray, generator: torch.Generator
-    ) -> tuple[Tensor, Tensor]:
-        log_weights = self.start.towards(self.end, betas[0]).free_energy(visible)
-        for beta in betas[1:]:
-            machine = self.start.towards(self.end, beta)
-            log_weights -= machine.free_energy(visible)
-            visible = make_sampler(machine).run(visible, generator, self.sweeps).visible
-            log_weights += machine.free_energy(visible)
-        return visible, log_weights - machine.free_energy(visible)
 
 
 def linear_schedule(steps: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Queries on an RBM by annealing, with each row's observed values clamped."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +9,35 @@ from torch import Tensor
 
 from gencomp.codes import MISSING, fill, to_floats
 from gencomp.draws import choose, draw_seed
-from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.sampler import make_sampler
 from gencomp.partition.annealing import Tempering, anneal
-from gencomp.partition.weights import log_mean_exp
+from gencomp.partition.route import Route
+from gencomp.partition.weights import evened_shares, log_mean_exp
+from gencomp.settings import InputError
 
 
 class Effort(NamedTuple):
     chains: int  # for each row
     steps: int  # temperatures on the way to the model
     sweeps: int  # at the model, averaged for marginals
+
+    @classmethod
+    def for_means(cls, machine: Machine, effort: float) -> "Effort":
+        return cls._scaled(machine, effort, 4, 110, 150)
+
+    @classmethod
+    def for_sums(cls, machine: Machine, effort: float) -> "Effort":
+        return cls._scaled(machine, effort, 2, 500, 0)
+
+    @classmethod
+    def _scaled(cls, machine: Machine, effort: float, chains: int, *lengths: int) -> "Effort":
+        """These counts are for the paper's size. A smaller machine affords more chains."""
+        if not effort > 0:
+            raise InputError(f"effort={effort}: it must be positive.")
+        smaller = min(8, max(1, 1684 // (sum(machine.weights.shape) + 128)))
+        share = math.sqrt(effort)
+        return cls(*(math.ceil(share * count) for count in (chains * smaller, *lengths)))
 
 
 def schedule(steps: int) -> np.ndarray:
@@ -31,18 +51,19 @@ class Conditioned:
     def __init__(
         self,
         machine: Machine,
-        base: Base,
+        route: Route,
         codes: Tensor,
         effort: Effort,
         generator: torch.Generator,
     ) -> None:
         self.shape, self.effort, self.generator = (len(codes), effort.chains), effort, generator
+        base = route[0]
         self.log_z0 = base.log_partition(to_floats(codes))
         repeated = codes.repeat_interleave(effort.chains, dim=0)
-        self.path = Tempering(machine, [base], held=repeated != MISSING)
+        self.path = Tempering(machine, route, held=repeated != MISSING)
         visible = fill(repeated, base.sample(len(repeated), generator))
         annealed = anneal(
-            self.path, visible, schedule(effort.steps), draw_seed(generator), segments=1
+            self.path, visible, schedule(effort.steps), draw_seed(generator), segments=10
         )
         self.visible = annealed.visible
         self.log_weights = annealed.log_weights.view(self.shape).to(codes.device)
@@ -61,5 +82,5 @@ class Conditioned:
             self.visible, self.generator, self.effort.sweeps, held=self.path.held, average=True
         )
         assert swept.means is not None
-        shares = self.log_weights.softmax(dim=1).float()
+        shares = evened_shares(self.log_weights, 1.8 * math.sqrt(self.effort.chains)).float()
         return (swept.means.unflatten(0, self.shape) * shares[:, :, None]).sum(dim=1).clamp_(0, 1)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gencomp.codes import fill, rates, spread
-from gencomp.draws import bernoulli
+from gencomp.draws import bernoulli, draw_seed
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.partition.annealing import (
     Annealed,
@@ -40,7 +40,6 @@ def estimate_log_partition(
     rows: Tensor | None = None,
     chains: Tensor | None = None,
     folder: Path | None = None,
-    show_progress: bool = False,
 ) -> LogPartition:
     """`rows` (codes) and the persistent `chains` give the base rates and start the checks.
 
@@ -62,10 +61,32 @@ def estimate_log_partition(
     if chains is not None and len(chains):
         starts["chains"] = chains.to(torch.uint8)
     path = folder and folder / f"annealing-{digest(*machine, options, *starts.values())}.pt"
-    journal = Journal(path, show_progress)
+    journal = Journal(path, show_progress=True)
     result = _Estimator(machine, options, starts, journal).run()
     journal.discard()
     return result
+
+
+def rough_log_partition(
+    machine: Machine, states: Tensor, work: float, generator: torch.Generator
+) -> float:
+    """An unchecked estimate for about `work` sweeps of one chain; no reported figure rests on it."""
+    if enumeration_cost(machine) <= max(2**20, 50 * work):
+        return exact_log_partition(machine)
+    route, route_work = [rate_base(machine, states)], 100_000
+    if work > 1.5 * route_work:
+        route, work = balanced_route(machine, states, generator, 10, 512), work - route_work
+    path, betas = Tempering(machine, route), linear_schedule(max(50, int(work / 64)))
+    start = path.base.sample(64, generator)
+    run = anneal(path, start, betas, draw_seed(generator), segments=len(route))
+    return float(path.base.log_partition()) + float(log_mean_exp(run.log_weights))
+
+
+def scout(machine: Machine, n_chains: int, seed: int, journal: Journal | None = None) -> Annealed:
+    """A short run from a uniform base, whose chains can fall into modes unlike any data."""
+    uniform = Base(*(torch.zeros_like(bias) for bias in machine[1:]))
+    start, betas = uniform.sample(n_chains, stream(seed, "scouts")), linear_schedule(PILOT_STEPS)
+    return anneal(Tempering(machine, [uniform]), start, betas, seed, "scouting", journal)
 
 
 class _Estimator:
@@ -77,11 +98,10 @@ class _Estimator:
         journal: Journal,
     ) -> None:
         self.machine, self.options, self.starts, self.journal = machine, options, starts, journal
-        # From a uniform base, chains fall into modes that look nothing like the data.
-        uniform = Base(*(torch.zeros_like(bias) for bias in machine[1:]))
-        self.path = Tempering(machine, [uniform])
-        scouts = self._forward(linear_schedule(PILOT_STEPS), "scouting")
-        self.scouted = self.log_z0 + float(log_mean_exp(scouts.log_weights))
+        scouts = scout(machine, options.chains, options.seed, journal)
+        self.scouted = (
+            sum(machine.weights.shape) * math.log(2) + summarise(scouts.log_weights).log_mean
+        )
         self.bounds = Bounds(machine, list(starts.values()), scouts.visible)
         typical = next(iter(starts.values()), scouts.visible.to(torch.uint8))
         if options.base == "balanced" and options.method != "sis":
@@ -126,7 +146,7 @@ class _Estimator:
             steps = self._raised(steps, most, forward)
 
     def _raised(self, steps: int, most: int, forward: Annealed) -> int:
-        """The variance of log weights falls as 1 / steps, and error² ≈ (exp(variance) - 1) / chains."""
+        """Log weights have a variance near c / steps, and error² ≈ (e^variance - 1) / chains."""
         weights = forward.log_weights
         allowed = math.log1p(len(weights) * (0.8 * self.options.target_error) ** 2)
         steps = math.ceil(steps * min(8, max(2, float(weights.var()) / allowed)))

@@ -24,26 +24,32 @@ Route = list[Base]  # at β = 0, 1 / n, ..., (n - 1) / n; the machine's own bias
 
 
 def rate_base(machine: Machine, states: Tensor, kind: str = "matched") -> Base:
-    """The states' rates for the visible units (`data`), for both layers (`matched`), or for none."""
+    """The states' rates for both layers, for the visible one (`data`) or for none (`uniform`)."""
     visible = rates(states).logit().to(machine.weights)
     hidden = machine.hidden_field(spread(states, 2048)).sigmoid().mean(dim=0).logit(eps=1e-3)
     return Base(visible * (kind != "uniform"), hidden * (kind not in ("uniform", "data")))
 
 
-def balanced_route(machine: Machine, states: Tensor, generator: torch.Generator) -> Route:
+def balanced_route(
+    machine: Machine,
+    states: Tensor,
+    generator: torch.Generator,
+    knots: int = KNOTS,
+    chains: int = CHAINS,
+) -> Route:
     """Melt chains that start from `states`, fitting the biases' direction at each knot."""
     sizes = list(machine.weights.shape)
     goal, biases = torch.cat(rate_base(machine, states)), torch.cat(machine[1:])
-    visible, route = drawn_from(states, CHAINS, generator), []
-    for knot in range(KNOTS, 0, -1):
-        beta = knot / KNOTS
+    visible, route = drawn_from(states, chains, generator), []
+    for knot in range(knots, 0, -1):
+        beta = knot / knots
         tempered = Machine(beta * machine.weights, *biases.split(sizes))
         swept = make_sampler(tempered).run(visible, generator, SWEEPS_A_KNOT)
         visible, hidden = swept.visible, swept.hidden_field.sigmoid()
         coupling = ((swept.hidden_field - tempered.hidden_bias) * hidden).sum(dim=1) / beta
         units = torch.cat([visible, hidden], dim=1)
         straight = (biases - goal) / beta
-        biases = biases - (straight - _ridge(units, coupling + units @ straight)) / KNOTS
+        biases = biases - (straight - _ridge(units, coupling + units @ straight)) / knots
         route.append(Base(*biases.split(sizes)))
     return route[::-1]
 

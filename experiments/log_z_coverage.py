@@ -1,0 +1,43 @@
+"""How often the default annealing estimate is trusted, and its interval covers the exact log Z.
+
+python experiments/log_z_coverage.py
+"""
+
+import statistics
+
+import torch
+
+import gencomp
+
+
+def trained(seed):
+    """784×20, on images."""
+    rows = gencomp.BinarizedMNIST(("mnist", "fashion")[seed % 2]).rows.train[:10_000]
+    rbm = gencomp.RBM(n_hidden=20, epochs=10, learning_rate=0.02, balancing_rounds=0)
+    return gencomp.fit(rbm, rows, recipe="quick", seed=seed), rows
+
+
+def random(seed):
+    """Gaussian weights, from weak to strongly frustrated, with no rows to help."""
+    generator = torch.Generator().manual_seed(seed)
+    n_visible, n_hidden = (20, 60, 200)[seed % 3], (10, 16)[seed % 2]
+    scale = (1, 2, 3, 4, 6)[seed % 5] / (n_visible * n_hidden) ** 0.25
+    weights = scale * torch.randn(n_visible, n_hidden, generator=generator)
+    noise = (torch.randn(n, generator=generator) for n in (n_visible, n_hidden))
+    biases = (next(noise) - weights.sum(dim=axis) / 2 for axis in (1, 0))
+    return gencomp.RBM.from_weights(weights, *biases), None
+
+
+outcomes = []
+for seed in range(40):
+    rbm, rows = trained(seed) if seed < 10 else random(seed)
+    truth = gencomp.log_partition(rbm, method="exact").value
+    found = gencomp.log_partition(rbm, rows, method="ais", seed=seed)
+    covered = abs(found.value - truth) <= 1.96 * found.standard_error
+    outcomes.append((found.trusted, covered, found.standard_error))
+    print(
+        f"{seed:2} {tuple(rbm.weights.shape)} exact {truth:.3f}, off by {found.value - truth:+.3f}: {found}"
+    )
+trusted, covered, errors = zip(*outcomes, strict=True)
+print(f"Of {len(outcomes)}: {sum(trusted)} trusted, {sum(covered)} covered by the 95% interval")
+print(f"Median standard error: {statistics.median(errors):.3f}")

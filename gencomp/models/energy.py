@@ -1,0 +1,167 @@
+"""What a model needs when its normaliser is unknown: a kept log Z, and queries by sampling."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gencomp.codes import MISSING, any_missing, by_chunks, fill
+from gencomp.gibbs.machine import Machine
+from gencomp.gibbs.sampler import make_sampler
+from gencomp.models.base import Model, Options
+from gencomp.models.likelihood import Likelihood
+from gencomp.partition.conditioning import Conditioned, Effort
+from gencomp.partition.estimate import estimate_log_partition, scout
+from gencomp.partition.options import PartitionOptions
+from gencomp.partition.result import LogPartition
+from gencomp.partition.route import Route, balanced_route
+from gencomp.partition.sampling import mixed_samples
+from gencomp.seeds import digest, stream
+from gencomp.settings import InputError
+
+
+class EnergyModel(Model[Options]):
+    """p(v) = exp(-F(v)) / Z. Raise `effort` for queries that take longer and are less noisy."""
+
+    weights: Tensor  # (visible, hidden)
+    visible_bias: Tensor
+    hidden_bias: Tensor
+    chains: Tensor  # (chains, visible), persistent
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.effort = 1.0
+        self.known_rows: Tensor | None = None  # for the checks on log Z; never saved
+        self._log_z: tuple[str, LogPartition] | None = None
+        self._route: tuple[str, Route] | None = None
+
+    @property
+    def machine(self) -> Machine:
+        self.require_fitted()
+        return Machine(self.weights.detach(), self.visible_bias.detach(), self.hidden_bias.detach())
+
+    @machine.setter
+    def machine(self, machine: Machine) -> None:
+        for own, tensor in zip(self.machine, machine, strict=True):
+            own.copy_(tensor)
+
+    @property
+    def route(self) -> Route:
+        """What queries anneal along, fitted once for these weights."""
+        machine, typical = self.machine, self.chains.to(torch.uint8)
+        if self._route is None or self._route[0] != digest(*machine):
+            generator = stream(self.seed, "route")
+            if not len(typical):
+                typical = scout(machine, 256, self.seed).visible.to(torch.uint8)
+            self._route = (digest(*machine), balanced_route(machine, typical, generator))
+        return self._route[1]
+
+    @property
+    def log_z(self) -> LogPartition | None:
+        """The last estimate, for as long as the weights stay the same."""
+        return self._log_z[1] if self._log_z and self._log_z[0] == digest(*self.machine) else None
+
+    def estimate_log_z(
+        self, options: PartitionOptions, rows: Tensor | None = None, folder: Path | None = None
+    ) -> LogPartition:
+        rows = self.known_rows if rows is None else rows
+        found = estimate_log_partition(self.machine, options, rows, self.chains, folder)
+        self._log_z = (digest(*self.machine), found)
+        return found
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        log_z = self.log_z
+        checkpoint["gencomp"]["log_z"] = log_z and (digest(*self.machine), log_z.record())
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if saved := checkpoint["gencomp"]["log_z"]:
+            self._log_z = (saved[0], LogPartition.from_record(saved[1]))
+
+    def likelihood(self, x: Any) -> Likelihood:
+        codes = self.encode(x)
+        log_z = self._ensure_log_z(codes)
+        kind = "estimate" if any_missing(codes) else log_z.kind
+        return Likelihood(self._query(self._log_prob, codes), kind, log_z)
+
+    def log_prob(self, x: Any) -> Tensor:
+        likelihood = self.likelihood(x)
+        if not likelihood.trusted:
+            warnings.warn(f"These log-probabilities rest on {likelihood.log_z}", stacklevel=2)
+        return likelihood.rows
+
+    def sample(self, n: int | None = None, seed: int = 0, given: Any = None) -> Tensor:
+        if given is not None or (n is not None and n <= 0):
+            return super().sample(n, seed, given)
+        machine, generator = self.machine, stream(seed, "sample")
+        steps = round(self.effort * min(3000, 300 + self.weights.numel() // 100))
+        return mixed_samples(machine, self.route, n or 1, max(steps, 20), generator)
+
+    def hidden_features(self, x: Any) -> Tensor:
+        """(rows, hidden): P(h = 1 | v), with missing values at their marginals."""
+        return self._query(self._hidden_means, self.encode(x))
+
+    def gibbs(self, v: Any, sweeps: int = 1, seed: int | None = None) -> Tensor:
+        """The visible states after that many sweeps. Without a seed, torch's global one is used."""
+        codes, sampler = self.encode(v), make_sampler(self.machine)
+        if any_missing(codes) or sweeps < 0:
+            raise InputError(
+                "gibbs takes complete states and a count of sweeps; see sample(given=)."
+            )
+        generator = torch.default_generator if seed is None else stream(seed, "gibbs")
+        return self._query(lambda part: sampler.run(part, generator, sweeps).visible, codes)
+
+    @property
+    def row_width(self) -> int:
+        return len(self.hidden_bias)
+
+    def _ensure_log_z(self, codes: Tensor) -> LogPartition:
+        rows = codes if self.known_rows is None else self.known_rows
+        return self.log_z or self.estimate_log_z(PartitionOptions(), rows)
+
+    def _log_prob(self, codes: Tensor) -> Tensor:
+        log_prob = self._log_sums(codes, self.effort) - self._ensure_log_z(codes).value
+        return log_prob.masked_fill_((codes == MISSING).all(dim=1), 0.0)
+
+    def _log_sums(self, codes: Tensor, effort: float) -> Tensor:
+        """log Σ exp(-F(v)) over each row's missing values."""
+        budget = Effort.for_sums(self.machine, effort)
+        return self._anneal(Conditioned.log_sums, codes, -self.machine.free_energy(codes), budget)
+
+    def _marginals(self, codes: Tensor) -> Tensor:
+        budget = Effort.for_means(self.machine, self.effort)
+        return fill(codes, self._anneal(Conditioned.means, codes, codes.float(), budget))
+
+    def _hidden_means(self, codes: Tensor) -> Tensor:
+        return self.machine.hidden_field(self._marginals(codes)).sigmoid()
+
+    def _means(self, codes: Tensor) -> Tensor:
+        return self.machine.visible_field(self._hidden_means(codes)).sigmoid()
+
+    def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
+        budget = Effort.for_sums(self.machine, self.effort)
+        return self._anneal(Conditioned.draw, codes, codes.float(), budget, generator)
+
+    def _anneal(
+        self,
+        question: Callable[[Conditioned], Tensor],
+        codes: Tensor,
+        answers: Tensor,
+        effort: Effort,
+        generator: torch.Generator | None = None,
+    ) -> Tensor:
+        """Replace the `answers` of the incomplete rows with those of clamped annealing."""
+        incomplete = (codes == MISSING).any(dim=1)
+        if incomplete.any():
+            machine, route = self.machine, self.route
+            source = generator or stream(self.seed, "query", codes)
+            answers[incomplete] = by_chunks(
+                lambda part: question(Conditioned(machine, route, part, effort, source)),
+                codes[incomplete],
+                effort.chains * max(self.weights.shape),
+            )
+        return answers

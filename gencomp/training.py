@@ -1,0 +1,72 @@
+"""A Lightning trainer, set up for one of our models."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lightning.fabric.plugins.environments import LightningEnvironment
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from gencomp.callbacks.progress import TrainingBar
+from gencomp.callbacks.resume import SaveLast
+from gencomp.data.splits import Splits
+from gencomp.models.base import ONE_DEVICE, VALIDATION, Model
+from gencomp.settings import InputError
+
+
+def train(model: Model[Any], data: Splits, checkpoint: Path | None = None, **flags: Any) -> None:
+    """Train a prepared model, from `checkpoint` if it exists. `flags` go to the Trainer."""
+    trainer = make_trainer(model, data, checkpoint, **flags)
+    resume = checkpoint if checkpoint and checkpoint.exists() else None
+    with _without_lightning_hints():
+        trainer.fit(model, datamodule=data, ckpt_path=resume, weights_only=True)
+
+
+def make_trainer(
+    model: Model[Any], data: Splits, checkpoint: Path | None = None, **flags: Any
+) -> Trainer:
+    callbacks: list[Callback] = [SaveLast(checkpoint)] if checkpoint else []
+    if flags.pop("enable_progress_bar", True):
+        callbacks.append(TrainingBar(model.family, VALIDATION))
+    defaults: dict[str, Any] = {
+        "accelerator": "cpu",
+        "devices": 1,
+        "logger": False,
+        "max_epochs": model.options.epochs * getattr(model.options, "restarts", 1),
+        "check_val_every_n_epoch": max(1, model.options.epochs // model.validations),
+        "limit_val_batches": 1.0 if len(data.rows.validation) else 0,
+        "num_sanity_val_steps": 0,
+        "log_every_n_steps": 50 if model.batch_size else 1,
+        "enable_checkpointing": bool(checkpoint),
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+        "plugins": [LightningEnvironment()],  # a Slurm job's tasks are not this run's processes
+    }
+    with _without_lightning_hints():
+        try:
+            trainer = Trainer(**(defaults | flags), callbacks=callbacks)
+        except (TypeError, ValueError, MisconfigurationException) as error:
+            raise InputError(f"trainer: {error}") from None
+    if trainer.num_devices * trainer.num_nodes > 1:
+        raise InputError(ONE_DEVICE)
+    return trainer
+
+
+@contextmanager
+def _without_lightning_hints() -> Iterator[None]:
+    """They advise on data loaders, optimisers and services that gencomp does not use."""
+    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
+    levels = [logger.level for logger in loggers]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="lightning")
+        try:
+            for logger in loggers:
+                logger.setLevel(logging.WARNING)
+            yield
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)

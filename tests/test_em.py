@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+import torch
+from oracles import clustered_rows, hide
+
+import gencomp
+from gencomp import Mixture
+from gencomp.codes import to_codes
+from gencomp.data.splits import Batches, Rows, Splits
+from gencomp.em import mixture
+from gencomp.em.loop import EM, ConvergenceWarning
+
+ROWS = clustered_rows(300, 10)
+
+
+def standalone(model, rows=ROWS):
+    codes = to_codes(rows)
+    model.prepare(Splits(Rows(codes, codes[:0], codes[:0])))
+    batches = Batches(codes, model.batch_size, model.seed)
+    return EM(model, codes, model.schedule, model.seed).run(batches.of_epoch)
+
+
+@pytest.mark.parametrize(("n_components", "sharpness"), [(3, 1), (400, 8)], ids=["dense", "sparse"])
+def test_an_iteration_equals_the_textbook_formulas(n_components, sharpness, generator):
+    means = (
+        (sharpness * torch.randn(n_components, 60, generator=generator))
+        .sigmoid()
+        .clamp(1e-4, 1 - 1e-4)
+    )
+    log_weights = torch.randn(n_components, generator=generator).log_softmax(dim=0)
+    own = means.repeat(1200 // n_components, 1)
+    rows = hide((torch.rand(own.shape, generator=generator) < own).float(), 0.2)
+    x, mu = rows.double()[:, None], means.double()
+    joint = (x * mu.log() + (1 - x) * (1 - mu).log()).nansum(dim=2) + log_weights
+    shares = joint.softmax(dim=1)
+    ones, observed = shares.T @ x[:, 0].nan_to_num(), shares.T @ (~rows.isnan()).double()
+
+    counts, log_prob = mixture.e_step(log_weights, means, to_codes(rows))
+    new_log_weights, new_means = mixture.m_step(counts, 0.5, generator)
+    torch.testing.assert_close(log_prob, joint.logsumexp(dim=1), atol=2e-4, rtol=0)
+    torch.testing.assert_close(new_means.double(), (ones + 0.5) / (observed + 1), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        new_log_weights.double().exp(), shares.mean(dim=0), atol=1e-5, rtol=0
+    )
+
+
+@pytest.mark.parametrize("rows", [ROWS, hide(ROWS, 0.3)], ids=["complete", "missing"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Mixture(n_components=4, alpha=2, restarts=1, epochs=300, tolerance=1e-4),
+        lambda: gencomp.SPN(
+            n_replicas=2, n_components=2, batch_size=300, epochs=30, step_size=1, last_step_size=1,
+            momentum=0, alpha=0, sum_alpha=0,
+        ),
+    ],
+    ids=["mixture", "circuit"],
+)  # fmt: skip
+def test_full_batch_em_never_lowers_its_objective(make, rows):
+    gains = np.diff(standalone(make(), rows).objectives)
+    assert gains.min() > -1e-5 and gains.sum() > 0.3
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Mixture(n_components=3, restarts=3),
+        lambda: gencomp.DeepSPN(region_graph="random", epochs=3),
+    ],
+    ids=["mixture", "circuit"],
+)
+def test_the_callback_and_the_loop_agree_exactly(make):
+    standalone(alone := make())
+    assert torch.equal(alone.log_prob(ROWS), gencomp.fit(make(), ROWS).log_prob(ROWS))
+
+
+def test_restarts_keep_the_best():
+    rows = clustered_rows(400, 20, n_clusters=8)
+    scores = [
+        gencomp.fit(Mixture(n_components=8, alpha=0, restarts=n), rows).likelihood(rows).mean
+        for n in (1, 12)
+    ]
+    assert scores[1] > scores[0] + 0.01
+
+
+def test_running_out_of_iterations_warns():
+    with pytest.warns(ConvergenceWarning, match="raise epochs"):
+        standalone(Mixture(n_components=4, epochs=2))
+
+
+def test_an_empty_component_takes_half_of_the_largest(generator):
+    counts = torch.tensor([[10.0, 4, 0], [0, 0, 0], [2, 2, 0]], dtype=torch.float64)
+    log_weights, means = mixture.m_step(counts, 0, generator)
+    assert (12 * log_weights.exp()).tolist() == pytest.approx([5, 5, 2])
+    assert means[0] != means[1] and float(means[:2].mean()) == pytest.approx(0.4)
+
+
+def test_unsmoothed_with_more_components_than_rows_stays_finite():
+    model = gencomp.fit(Mixture(n_components=20, alpha=0), torch.ones(5, 4))
+    assert model.log_prob(torch.zeros(1, 4)).isfinite().all()
+    assert model.likelihood(torch.ones(1, 4)).mean == pytest.approx(0, abs=1e-5)
+
+
+def test_memberships_reconstruction_and_max_product():
+    model, rows = gencomp.fit(Mixture(n_components=3), ROWS), hide(ROWS[:30], 0.6)
+    x, mu = rows.double()[:, None], model.means.double()
+    terms = x * mu.log() + (1 - x) * (1 - mu).log()
+    shares = (terms.nansum(dim=2) + model.log_weights).softmax(dim=1)
+    torch.testing.assert_close(model.memberships(rows).double(), shares, atol=1e-5, rtol=0)
+    torch.testing.assert_close(model.reconstruct(rows).double(), shares @ mu, atol=1e-5, rtol=0)
+    best_terms = torch.where(x.isnan(), torch.maximum(mu, 1 - mu).log(), terms)
+    best = (best_terms.sum(dim=2) + model.log_weights).argmax(dim=1)
+    assert torch.equal(
+        model.max_product(rows), torch.where(rows.isnan(), mu[best].round().float(), rows)
+    )

@@ -1,0 +1,182 @@
+"""The contract that every family with a config file keeps."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from lightning.pytorch import Trainer
+from omegaconf import OmegaConf
+from oracles import clustered_rows, fits, hide, posterior, states
+
+import gencomp
+from gencomp import InputError
+from gencomp.callbacks import resume
+from gencomp.cli import CONF
+from gencomp.codes import to_codes
+from gencomp.data.splits import Rows, Splits
+from gencomp.models.energy import EnergyModel
+from gencomp.models.families import family_named
+from gencomp.training import train
+
+N = 7
+FAMILIES = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
+VARIANTS = [(name, {}) for name in FAMILIES]
+VARIANTS += [("spn", {"optimizer": "adam", "learning_rate": 0.03}), ("mixture", {"batch_size": 50})]
+ROWS = clustered_rows(400, N)
+ROWS[:, 0], ROWS[:, 1] = 0, 1
+DATA = Splits(Rows(*to_codes(ROWS).split([300, 50, 50])))
+
+
+@pytest.fixture(scope="module", params=VARIANTS, ids=lambda v: " ".join([v[0], *v[1]]))
+def make(request):
+    name, options = request.param
+    return lambda **more: family_named(name)(**options | more)
+
+
+@pytest.fixture(scope="module")
+def model(make):
+    return gencomp.fit(make(), DATA, recipe="quick", budget=200)
+
+
+def same_weights(first, second):
+    pairs = zip(first.state_dict().values(), second.state_dict().values(), strict=True)
+    return all(torch.equal(a, b) for a, b in pairs)
+
+
+def test_probabilities_sum_to_one(model):
+    assert float(model.log_prob(states(N)).exp().sum()) == pytest.approx(1, abs=1e-5)
+    assert model.likelihood(ROWS).kind == "exact" and model.n_parameters <= 200
+
+
+def test_queries_equal_enumeration(model):
+    rows = torch.cat([hide(ROWS[:40], 0.5), ROWS[:1], torch.full((1, N), torch.nan)])
+    joint = model.log_prob(states(N)).exp()
+    evidence, posteriors = map(torch.stack, zip(*(posterior(joint, r) for r in rows), strict=True))
+    close = {"atol": 0.08 if isinstance(model, EnergyModel) else 1e-5, "rtol": 0}
+    torch.testing.assert_close(model.log_prob(rows), evidence.log(), **close)
+    torch.testing.assert_close(model.marginals(rows).double(), posteriors @ states(N), **close)
+
+
+def test_samples_fit_and_follow_their_seed(model):
+    joint = model.log_prob(states(N)).exp()
+    assert fits(model.sample(5000), joint)
+    row = torch.tensor([0, torch.nan, 1, *[torch.nan] * 4])
+    assert fits(model.sample(2000, given=row[None]), posterior(joint, row)[1])
+    assert torch.equal(model.sample(30, seed=1), model.sample(30, seed=1))
+    assert not torch.equal(model.sample(30, seed=1), model.sample(30, seed=2))
+
+
+def test_it_learns_from_complete_and_from_incomplete_rows(make, model):
+    baseline = gencomp.fit(gencomp.Independent(), ROWS).likelihood(ROWS).mean
+    gain = -0.05 if model.family == "independent" else 0.3
+    assert model.likelihood(ROWS).mean > baseline + gain
+    gappy = gencomp.fit(make(), hide(ROWS, 0.3), recipe="quick", budget=200)
+    assert gappy.likelihood(ROWS).mean > baseline + gain
+
+
+def test_any_container_and_any_number_of_rows(model):
+    expected = model.log_prob(ROWS[:3])
+    for rows in (
+        ROWS[:3].bool(),
+        ROWS[:3].numpy().astype(int),
+        ROWS[:3].tolist(),
+        pd.DataFrame(ROWS[:3].numpy()),
+    ):
+        assert torch.equal(model.log_prob(rows), expected)
+    assert model.log_prob(ROWS[:0]).shape == (0,)
+    assert model.marginals(ROWS[:0]).shape == model.sample(0).shape == (0, N)
+    means = model.reconstruct(ROWS)
+    assert ((means > 0.5) != ROWS).float().mean() < 0.35 and 0 <= means.min() <= means.max() <= 1
+
+
+def test_bad_rows_are_refused(make, model):
+    for rows, message in (
+        (ROWS[:, :3], "3 variables"),
+        (2 * ROWS, "must be 0, 1"),
+        (ROWS[0], "rows, variables"),
+    ):
+        with pytest.raises(InputError, match=message):
+            model.log_prob(rows)
+    with pytest.raises(InputError, match="not fitted"):
+        make().sample(1)
+
+
+def test_it_is_saved_whole(model, tmp_path):
+    gencomp.save(model, tmp_path)
+    loaded = gencomp.load(tmp_path)
+    assert type(loaded) is type(model) and loaded.options == model.options
+    assert same_weights(loaded, model) and torch.equal(loaded.sample(9), model.sample(9))
+
+
+def test_resuming_ends_bit_identical(make, tmp_path, monkeypatch):
+    def prepared():
+        model = make(epochs=6)
+        model.prepare(DATA, "quick", seed=3, budget=200)
+        return model
+
+    monkeypatch.setattr(resume, "SECONDS_BETWEEN_SAVES", 0)
+    train(whole := prepared(), DATA)
+    save = resume.SaveLast.on_train_epoch_end
+
+    def save_and_die(self, trainer, model):
+        save(self, trainer, model)
+        if trainer.current_epoch in (2, 5):
+            raise MemoryError
+
+    monkeypatch.setattr(resume.SaveLast, "on_train_epoch_end", save_and_die)
+    for _ in range(2):
+        with pytest.raises(MemoryError):
+            train(prepared(), DATA, tmp_path / "last.ckpt")
+    train(resumed := prepared(), DATA, tmp_path / "last.ckpt")
+    assert same_weights(resumed, whole)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (9, 1)])
+def test_tiny_data(make, shape):
+    model = gencomp.fit(make(epochs=2), np.ones(shape), recipe="quick")
+    assert float(model.log_prob(states(shape[1])).exp().sum()) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_plain_lightning_trainer_works(make, tmp_path):
+    model = make(epochs=2)
+    trainer = Trainer(max_epochs=2, logger=False, enable_checkpointing=False, accelerator="cpu")
+    trainer.fit(model, DATA)
+    trainer.save_checkpoint(tmp_path / "a.ckpt")
+    assert same_weights(type(model).load_from_checkpoint(tmp_path / "a.ckpt"), model)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_config_file_lists_the_options(name):
+    config = OmegaConf.load(CONF / "model" / f"{name}.yaml")
+    shared = [OmegaConf.load(CONF / "model" / f"{d}.yaml") for d in config.pop("defaults", [])[:-1]]
+    listed = set(OmegaConf.merge(config, *shared)) | {"epochs", "batch_size", "patience"}
+    assert listed == {"family", *family_named(name).options_class.model_fields}
+
+
+def test_the_papers_sizes():
+    data = gencomp.BinarizedMNIST("fashion")
+    few = Splits(data.rows._replace(train=data.rows.train[:1000]))
+    expected = {"independent": 784, "mixture": 628_000, "spn": 706_800, "rbm": 707_284}
+    models = {name: family_named(name)() for name in (*expected, "deep_spn", "rat_spn")}
+    for model in models.values():
+        model.prepare(few)
+    assert {name: models[name].n_parameters for name in expected} == expected
+    assert models["spn"].node_counts() == {"sum": 3601, "product": 47_040, "leaf": 188_160}
+    assert 690_000 < models["deep_spn"].n_parameters <= 707_664
+    assert models["rat_spn"].n_parameters == 674_880
+
+
+def test_early_stopping_returns_the_best_weights():
+    noise = clustered_rows(80, 30, noise=0.5)
+    fitted = [
+        gencomp.fit(
+            gencomp.SPN(n_components=6, epochs=40, patience=patience),
+            noise[:40],
+            validation=noise[40:],
+        )
+        for patience in (3, 1000)
+    ]
+    last = gencomp.fit(gencomp.SPN(n_components=6, epochs=40), noise[:40])
+    scores = [model.likelihood(noise[40:]).mean for model in (*fitted, last)]
+    assert scores[1] >= scores[0] > scores[2]

@@ -1,0 +1,117 @@
+import pytest
+import torch
+from lightning.pytorch import Callback
+from oracles import clustered_rows, fits, hide, log_unnormalised, posterior, random_machine, states
+
+import gencomp
+from gencomp import RBM
+from gencomp.codes import to_codes
+from gencomp.data.splits import Rows, Splits
+from gencomp.gibbs.machine import Machine
+from gencomp.models.rbm import PAPER
+from gencomp.partition.balancing import rebalanced
+from gencomp.partition.enumeration import exact_log_partition
+from gencomp.training import train
+
+
+def far_apart_modes(lead, n=30):
+    """Mostly off or mostly on, the second with `lead` more nats. Gibbs chains never cross."""
+    return Machine(torch.full((n, 2), 2.0), torch.full((n,), -2.0), torch.full((2,), lead / 2 - n))
+
+
+def share_on(machine):
+    energies = machine.transposed().free_energy(torch.tensor([[0.0, 0.0], [1.0, 1.0]]))
+    return float((-energies).softmax(dim=0)[1])
+
+
+def test_marginals_and_incomplete_scores_converge_to_enumeration():
+    machine = random_machine(7, 5, scale=1.5)
+    rbm, joint = RBM.from_weights(*machine), log_unnormalised(machine).softmax(dim=0)
+    rows = hide(clustered_rows(20, 7), 0.5)
+    evidence, posteriors = map(torch.stack, zip(*(posterior(joint, r) for r in rows), strict=True))
+    errors = []
+    for rbm.effort in (1, 100):
+        marginals = (rbm.marginals(rows) - posteriors @ states(7)).abs().max()
+        errors.append(torch.stack([marginals, (rbm.log_prob(rows) - evidence.log()).abs().max()]))
+    assert (errors[0] < 0.08).all() and (errors[1] < 0.008).all()
+    assert rbm.likelihood(rows).kind == "estimate"
+    assert rbm.likelihood(rows.nan_to_num()).kind == "exact"
+
+
+def test_samples_weigh_modes_that_gibbs_cannot_cross():
+    machine = far_apart_modes(lead=1.0)
+    rbm = RBM.from_weights(*machine)
+    assert rbm.gibbs(torch.zeros(100, 30), 1000, seed=0).mean() < 0.2
+    on = rbm.sample(4000).mean(dim=1) > 0.5
+    assert float(on.float().mean()) == pytest.approx(share_on(machine), abs=0.03)
+
+
+def test_gibbs_reaches_the_distribution():
+    machine = random_machine(5, 4)
+    ends = RBM.from_weights(*machine).gibbs(torch.zeros(20_000, 5), sweeps=30, seed=0)
+    assert fits(ends, log_unnormalised(machine).softmax(dim=0))
+
+
+def test_features_and_reconstruction():
+    (weights, a, b), rows = random_machine(6, 4), clustered_rows(5, 6)
+    rbm, hidden = RBM.from_weights(weights, a, b), (rows @ weights + b).sigmoid()
+    torch.testing.assert_close(rbm.hidden_features(rows), hidden)
+    torch.testing.assert_close(rbm.reconstruct(rows), (hidden @ weights.T + a).sigmoid())
+
+
+def test_balancing_gives_modes_their_share_of_the_data(generator):
+    machine = far_apart_modes(lead=4.0)
+    on = torch.rand(4000, 1, generator=generator) < 0.3
+    rows = (torch.rand(4000, 30, generator=generator) < 0.119) ^ on
+    for _ in range(3):
+        machine = rebalanced(machine, rows, generator) or machine
+    assert share_on(machine) == pytest.approx(0.3, abs=0.05)
+
+
+def test_balancing_leaves_a_balanced_machine_alone(generator):
+    machine = random_machine(20, 10, scale=0.5)
+    rows = RBM.from_weights(*machine).gibbs(torch.zeros(5000, 20), 100, seed=0)
+    assert rebalanced(machine, rows, generator) is None
+
+
+@pytest.mark.parametrize(
+    "options", [{"persistent": False, "k": 3}, PAPER | {"epochs": 300, "learning_rate": 0.05}]
+)
+def test_other_trainings_learn(options):
+    rows = clustered_rows(300, 12)
+    baseline = gencomp.fit(gencomp.Independent(), rows).likelihood(rows).mean
+    rbm = gencomp.fit(RBM(n_hidden=6, **options), rows, recipe="quick")
+    assert rbm.likelihood(rows).mean > baseline + 1
+
+
+def test_gradients_are_clipped_by_their_global_norm():
+    options = PAPER | {
+        "epochs": 1,
+        "batch_size": 300,
+        "weight_decay": 0,
+        "clip_norm": 0.01,
+        "learning_rate": 1,
+    }
+    rbm, codes = RBM(n_hidden=6, **options), to_codes(clustered_rows(300, 12))
+    data = Splits(Rows(codes, codes[:0], codes[:0]))
+    rbm.prepare(data)
+    before = torch.nn.utils.parameters_to_vector(rbm.parameters())
+    train(rbm, data)
+    moved = torch.nn.utils.parameters_to_vector(rbm.parameters()) - before
+    assert float(moved.norm()) == pytest.approx(0.01, rel=1e-3)
+
+
+def test_the_validation_curve_follows_the_true_log_z():
+    gaps = []
+
+    class Watch(Callback):
+        def on_validation_end(self, trainer, model):
+            gaps.append(model.running_log_z - exact_log_partition(model.machine))
+
+    class Watched(RBM):
+        def configure_callbacks(self):
+            return [*super().configure_callbacks(), Watch()]
+
+    rows = clustered_rows(3000, 130, n_clusters=8, noise=0.3)
+    gencomp.fit(Watched(n_hidden=15, epochs=10, batch_size=25), rows, validation=rows[:100])
+    assert len(gaps) == 10 and 0 < max(map(abs, gaps)) < 1
