@@ -3,7 +3,7 @@ COPY . /source
 RUN pip install --no-cache-dir build && python -m build --outdir /dist /source
 
 FROM python:3.12-slim
-# Numba's threads share torch's OpenMP pool when this library is present.
+# Numba's OpenMP threading layer needs libgomp.
 RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
 COPY --from=build /dist/*.whl /dist/
 RUN pip install --no-cache-dir /dist/*.whl

@@ -35,9 +35,7 @@ for seed in range(40):
     found = gencomp.log_partition(rbm, rows, method="ais", seed=seed)
     covered = abs(found.value - truth) <= 1.96 * found.standard_error
     outcomes.append((found.trusted, covered, found.standard_error))
-    print(
-        f"{seed:2} {tuple(rbm.weights.shape)} exact {truth:.3f}, off by {found.value - truth:+.3f}: {found}"
-    )
+    print(seed, tuple(rbm.weights.shape), f"off by {found.value - truth:+.3f}:", found)
 trusted, covered, errors = zip(*outcomes, strict=True)
 print(f"Of {len(outcomes)}: {sum(trusted)} trusted, {sum(covered)} covered by the 95% interval")
 print(f"Median standard error: {statistics.median(errors):.3f}")

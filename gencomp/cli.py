@@ -12,6 +12,7 @@ from typing import Any
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -39,6 +40,8 @@ def command(name: str) -> Callable[[], None]:
             import_module(f"gencomp.jobs.{name}").main(values, _chosen_folder())
         except (InputError, OmegaConfBaseException, FloatingPointError, OSError) as error:
             _complain(error)  # at once, as a sweep goes on and later shows only its first failure
+            if HydraConfig.get().mode == RunMode.RUN:
+                sys.exit(1)
             raise _JobError from error
 
     def main() -> None:

@@ -42,9 +42,8 @@ def as_tensor(values: Any) -> Tensor:
         return values.detach().cpu()
     try:
         array = np.asarray(values)
-        return torch.from_numpy(
-            np.require(array, None if array.dtype.kind in "biuf" else float, "CW")
-        )
+        numbers = array if array.dtype.kind in "biuf" else array.astype(float)
+        return torch.from_numpy(np.require(numbers, requirements=["C", "W"]))
     except (TypeError, ValueError) as error:
         raise InputError(f"Expected an array of numbers: {error}") from None
 

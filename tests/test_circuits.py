@@ -45,6 +45,7 @@ GRAPHS = {
         f"deep {kind}": lambda kind=kind: bisection_tree(np.ones(N), splits(kind)[0], 2).circuit(4)
         for kind in ("random", "spatial", "learned")
     },
+    "quad": lambda: bisection_tree(np.ones(N), splits("spatial")[0], 1, quad=True).circuit(3),
     "chow-liu": lambda: chow_liu_tree(information.mutual_information(CODES)).circuit(4),
     "rat": lambda: rat_spn(N, splits("random", 3), 2, 4, 5, 1),
     "shared regions": shared_regions,
@@ -183,7 +184,7 @@ def test_every_graph_is_valid_for_any_shape(shape):
         spatial_split(shape),
         learned,
     ):
-        tree = bisection_tree(information.entropies(codes), split, 4)
+        tree = bisection_tree(information.entropies(codes), split, 4, quad=True)
         assert count_parameters(tree.circuit(5)) == tree.n_parameters(5)
         for root in (paper_spn(n, [split], 4, 2), rat_spn(n, [split], 9, 2, 3, 1), tree.circuit(5)):
             assert check(root) == n

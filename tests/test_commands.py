@@ -39,8 +39,9 @@ def call(monkeypatch, capsys):
             return capsys.readouterr().out
         with pytest.raises(SystemExit) as stopped:
             command(name)()
-        (message,) = capsys.readouterr().err.splitlines()
+        message, *more = capsys.readouterr().err.splitlines()
         assert stopped.value.code == 1 and error in message
+        assert "-m" in arguments or not more
 
     return call
 
@@ -178,6 +179,15 @@ def test_a_damaged_checkpoint_is_named(call):
     path = Path("model/model.ckpt")
     path.write_bytes(path.read_bytes()[:1000])
     call("query run=model task=sample output=a.csv", error="cut short")
+
+
+def test_wandb_gets_one_run_a_job(call, monkeypatch, tmp_path):
+    for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    call(f"run -m {TABLE} logger=wandb logger.mode=offline seed=0,1 model.epochs=3")
+    logs = list(Path("runs").glob("*/wandb/offline-run-*/*.wandb"))
+    assert len(logs) == 2 and all(b"result/test/log_likelihood" in log.read_bytes() for log in logs)
 
 
 def test_help_does_not_import_torch():

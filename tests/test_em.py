@@ -75,9 +75,9 @@ def test_the_callback_and_the_loop_agree_exactly(make):
 
 
 def test_restarts_keep_the_best():
-    rows = clustered_rows(400, 20, n_clusters=8)
+    rows = clustered_rows(400, 20, n_clusters=16)
     scores = [
-        gencomp.fit(Mixture(n_components=8, alpha=0, restarts=n), rows).likelihood(rows).mean
+        gencomp.fit(Mixture(n_components=10, alpha=0, restarts=n), rows).likelihood(rows).mean
         for n in (1, 12)
     ]
     assert scores[1] > scores[0] + 0.01

@@ -68,6 +68,13 @@ def test_bundling_keeps_the_thresholded_images_and_labels(originals, tmp_path):
     assert np.array_equal(arrays["test_labels"], GREY[:, 0, 0] % 10)
 
 
+def test_grey_levels_and_labels_share_the_split(originals):
+    data = BinarizedMNIST(folder=originals)
+    for rows, grey, labels in zip(data.rows[:3], data.grey_levels(), data.labels(), strict=True):
+        assert torch.equal(rows.bool(), grey.flatten(1) > 127)
+        assert torch.equal(labels, grey[:, 0, 0] % 10)
+
+
 def test_other_binarizations(originals, monkeypatch):
     grey = torch.from_numpy(GREY).flatten(1)
     assert torch.equal(BinarizedMNIST(folder=originals).rows.test.bool(), grey > 127)

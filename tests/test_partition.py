@@ -95,6 +95,19 @@ def test_a_missed_mode_is_never_trusted(lead, base):
     assert found.ess > 0.5 and not found.trusted
 
 
+@pytest.mark.parametrize("source", ["row", "chain"])
+def test_a_mode_that_one_row_or_chain_leads_to_is_found(source, generator):
+    weights, a, b = two_modes(lead=2)
+    flipped = torch.rand(100, generator=generator) < 0.5  # so that no constant state is near it
+    machine = Machine(weights * (1 - 2.0 * flipped[:, None]), a, b + weights[flipped].sum(dim=0))
+    states = clustered_rows(500, 100, noise=0.5).to(torch.uint8)
+    states[77] = ~flipped
+    starts = (states, None) if source == "row" else (None, states)
+    found = estimate_log_partition(machine, PartitionOptions(steps=500), *starts)
+    assert exact_log_partition(machine) - found.value > 1.5
+    assert "mean field bound exceeds" in str(found)
+
+
 def test_rounded_weights_are_corrected_for(monkeypatch, generator):
     monkeypatch.setattr(rounding, "COARSEST_STEP", 1.0)
     monkeypatch.setattr(rounding, "SPAN_IN_STEPS", 40)

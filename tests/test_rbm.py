@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from lightning.pytorch import Callback
@@ -63,9 +65,15 @@ def test_balancing_gives_modes_their_share_of_the_data(generator):
     machine = far_apart_modes(lead=4.0)
     on = torch.rand(4000, 1, generator=generator) < 0.3
     rows = (torch.rand(4000, 30, generator=generator) < 0.119) ^ on
+
+    def nats_lost():
+        share = share_on(machine)
+        return 0.3 * math.log(0.3 / share) + 0.7 * math.log(0.7 / (1 - share))
+
+    assert nats_lost() > 2
     for _ in range(3):
         machine = rebalanced(machine, rows, generator) or machine
-    assert share_on(machine) == pytest.approx(0.3, abs=0.05)
+    assert nats_lost() < 0.05  # the least that 1,024 chains each way can tell from noise
 
 
 def test_balancing_leaves_a_balanced_machine_alone(generator):

@@ -3,7 +3,8 @@ import numpy as np
 from oracles import SIGNIFICANCE
 from scipy import stats
 
-from gencomp.simd import eight_dots, exp2, load, store, stream_key, uniforms
+from gencomp.simd.functions import exp2, stream_key, uniforms
+from gencomp.simd.lanes import eight_dots, load, store
 
 
 @numba.njit

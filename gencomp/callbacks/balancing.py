@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback
 
 from gencomp.codes import spread
 from gencomp.partition.balancing import rebalanced
@@ -16,9 +16,11 @@ class BalanceModes(Callback):
     def __init__(self, rounds: int) -> None:
         self.rounds = rounds
 
-    def on_fit_end(self, trainer: Trainer, model: Any) -> None:
+    def on_fit_end(self, trainer: Any, model: Any) -> None:
         generator = stream(model.seed, "balance")
-        rows = model.completed(spread(model.known_rows, 20_000).to(model.device), generator).visible
+        rows = model.completed(
+            spread(trainer.datamodule.rows.train, 20_000).to(model.device), generator
+        ).visible
         for _ in progress_bar(range(self.rounds), "balancing modes", self.rounds):
             machine = rebalanced(model.machine, rows, generator)
             if machine is None:

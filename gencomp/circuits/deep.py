@@ -1,5 +1,6 @@
 """Deep trees of CP layers, whose widths follow the entropy of their regions."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +20,24 @@ class Tree(NamedTuple):
     variables: list[list[int]]
     bits: np.ndarray  # what each node's state has to tell apart
     most_states: np.ndarray
+    # Nodes that join their four grandchildren in both ways, with their two children: a quad-graph.
+    crossed: Mapping[int, tuple[int, int]] = {}
 
     def states(self, scale: float) -> np.ndarray:
         states = np.maximum(1, (scale * np.minimum(self.bits, MOST_BITS) ** GROWTH).round())
         states = np.where(states > 6, 3 * (states / 3).round(), states)  # the kernel sums in threes
-        return np.asarray(np.minimum(states, self.most_states).astype(int))
+        states = np.minimum(states, self.most_states).astype(int)
+        for halves in map(list, self.crossed.values()):
+            states[halves] = states[halves].max()
+        return np.asarray(states)
 
     def n_parameters(self, scale: float) -> int:
         states = self.states(scale)
         above = np.append(states, 1)[self.parents]
-        return int(states @ (above + [len(own) for own in self.variables]))
+        second_ways = sum(
+            states[n] * (above[n] + 2 * states[half]) for n, (half, _) in self.crossed.items()
+        )
+        return int(states @ (above + [len(own) for own in self.variables]) + second_ways)
 
     def circuit(self, scale: float) -> Region:
         """Node n gives, for each state of its parent, a sum over its own states."""
@@ -37,11 +46,15 @@ class Tree(NamedTuple):
         for node in reversed(range(len(self.parents))):
             if self.variables[node]:
                 factors[node].append(Leaves(self.variables[node], states[node]))
-            factors[self.parents[node]].append(Sums([factors[node]], states[self.parents[node]]))
+            partitions = [factors[node]]
+            if node in self.crossed:
+                pairs = zip(*(factors[half] for half in self.crossed[node]), strict=True)
+                partitions.append([Sums([pair], states[node]) for pair in pairs])
+            factors[self.parents[node]].append(Sums(partitions, states[self.parents[node]]))
         return factors[-1][0]
 
 
-def bisection_tree(entropies: np.ndarray, split: Split, leaf_size: int) -> Tree:
+def bisection_tree(entropies: np.ndarray, split: Split, leaf_size: int, quad: bool = False) -> Tree:
     scopes, parents, levels = [np.arange(len(entropies))], [-1], [0]
     for node, scope in enumerate(scopes):  # it grows as we go
         if len(scope) > leaf_size:
@@ -55,11 +68,22 @@ def bisection_tree(entropies: np.ndarray, split: Split, leaf_size: int) -> Tree:
         own = variables.setdefault(parents[node] if small else node, [])
         own += scope.tolist() if len(scope) <= leaf_size else []
     numbers = {node: number for number, node in enumerate(variables)} | {-1: -1}
+    children: dict[int, list[int]] = {node: [] for node in (-1, *variables)}
+    for node in variables:
+        children[parents[node]].append(node)
+    crossed = {
+        numbers[node]: (numbers[children[node][0]], numbers[children[node][1]])
+        for node in variables
+        if quad
+        and levels[node] % 2 == 0
+        and sum(len(children[half]) for half in children[node]) == 4
+    }
     return Tree(
         [numbers[parents[node]] for node in variables],
         list(variables.values()),
         np.array([entropies[scopes[node]].sum() for node in variables]),
         np.array([2 ** min(len(scopes[node]), 12) for node in variables]),
+        crossed,
     )
 
 

@@ -27,7 +27,7 @@ class Parametrisation:
         logits = leaf_logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
         torch.stack([-logits, logits], dim=1, out=leaves.view(-1, 2)).sigmoid_()
         for own, out in zip(self.sums(sum_logits), self.sums(weights), strict=True):
-            torch.softmax(own, dim=1, out=out)  # type: ignore[call-overload]
+            torch.softmax(own, dim=1, out=out)
         return table
 
     def maximise(self, counts: Tensor, alphas: tuple[float, float]) -> tuple[Tensor, Tensor]:

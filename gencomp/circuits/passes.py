@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gencomp.circuits import kernels
-from gencomp.circuits.kernels import TILE, Tables, Workspace
+from gencomp.circuits import tiles
+from gencomp.circuits.kernels import run_rows
 from gencomp.circuits.layout import FAN_IN, FIRST, LAST, WIDTH, Layout
+from gencomp.circuits.tiles import TILE, Tables, Workspace
 from gencomp.draws import draw_seed
-from gencomp.simd import aligned_zeros, use_torch_threads
+from gencomp.simd.jit import aligned_zeros, use_torch_threads
 
 OVERREACH = 8  # the counting kernel reads and writes whole blocks of eight
 
@@ -32,32 +33,32 @@ class Passes:
         self.leaf_log2s = self.probabilities[: self.n_leaf_entries].clamp(min=1e-30).log2_()
 
     def log_prob(self, codes: Tensor) -> Tensor:
-        return self._run(codes, kernels.SCORE).log_prob
+        return self._run(codes, tiles.SCORE).log_prob
 
     def expected_counts(self, codes: Tensor, apart: bool = False) -> tuple[Tensor, Tensor]:
         """How often the rows are expected to use each table entry, θ · ∂ Σ log p / ∂θ; and log p.
 
         With `apart`, each input of the root counts every row in full, and the root counts none.
         """
-        log_prob, counts, _ = self._run(codes, kernels.COUNT_APART if apart else kernels.COUNT)
+        log_prob, counts, _ = self._run(codes, tiles.COUNT_APART if apart else tiles.COUNT)
         counts[self.n_leaf_entries :] *= self.probabilities[self.n_leaf_entries :]
         return counts, log_prob
 
     def posterior_means(self, codes: Tensor) -> Tensor:
         """Leaf means weighted by their posterior: for a missing variable, its exact marginal."""
-        return self._run(codes, kernels.MARGINALISE).means.clamp_(0, 1)
+        return self._run(codes, tiles.MARGINALISE).means.clamp_(0, 1)
 
     def sampled_means(self, codes: Tensor, generator: torch.Generator) -> Tensor:
         """The means of the leaves at the end of one exact posterior draw of every sum's choice."""
-        return self._run(codes, kernels.SAMPLE, seed=draw_seed(generator)).means
+        return self._run(codes, tiles.SAMPLE, seed=draw_seed(generator)).means
 
     def best_means(self, codes: Tensor) -> Tensor:
         """The means of the leaves that max-product backtracks to."""
-        return self._run(codes, kernels.MAXIMISE).means
+        return self._run(codes, tiles.MAXIMISE).means
 
     def _tables(self, task: int) -> Tables:
         leaf_log2s, unit_log2s = self.leaf_log2s, torch.zeros(self.n_units)
-        if task == kernels.MAXIMISE:
+        if task == tiles.MAXIMISE:
             # Every leaf starts at its likelier value, and an observed value takes that back.
             best = leaf_log2s.view(-1, 2).amax(dim=1)
             unit_log2s.index_add_(0, self.layout.bernoulli_owners()[0], best)
@@ -69,7 +70,7 @@ class Passes:
         fan_in = int(regions[:, FAN_IN].max()) + OVERREACH
         sizes = {
             "values": self.n_units,
-            "flows": self.n_units if task != kernels.SCORE else 0,
+            "flows": self.n_units if task != tiles.SCORE else 0,
             "exponents": len(regions),
             "factors": len(regions),
             "inputs": fan_in,
@@ -86,10 +87,10 @@ class Passes:
         n_rows, n_variables = codes.shape
         threads = max(1, min(use_torch_threads(), math.ceil(n_rows / TILE)))
         log2_probabilities = np.empty(n_rows)
-        n_counts = len(self.probabilities) if task in (kernels.COUNT, kernels.COUNT_APART) else 0
+        n_counts = len(self.probabilities) if task in (tiles.COUNT, tiles.COUNT_APART) else 0
         counts = torch.zeros(threads, n_counts + OVERREACH)
-        means = torch.empty(0 if task == kernels.SCORE or n_counts else n_rows, n_variables)
-        kernels.run_rows(
+        means = torch.empty(0 if task == tiles.SCORE or n_counts else n_rows, n_variables)
+        run_rows(
             self.layout,
             self._tables(task),
             self._workspace(threads, n_variables, task),

@@ -152,7 +152,8 @@ class Coding:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(**record | {"variables": [Variable(**saved) for saved in record["variables"]]})
+        variables = [Variable(**saved) for saved in record["variables"]]
+        return cls(variables, record["columns"], record["named"])
 
 
 def _spelling(cell: Any) -> str:

@@ -40,15 +40,30 @@ class BinarizedMNIST(Splits):
         options = self.options
         if options.threshold == 0.5 and not options.stochastic and options.folder is None:
             arrays = read_bundle(self.name)
-            train, test = (
-                torch.from_numpy(arrays[f"{p}_images"]).flatten(1) for p in ("train", "test")
-            )
         else:
-            arrays = read_originals(self.name, options.folder, options.download)
-            train, test = (self._binarize(arrays[f"{p}_images"], p) for p in ("train", "test"))
-        order = split_order(len(train), options.split_seed)
+            arrays = self._originals()
+            for part in ("train", "test"):
+                arrays[f"{part}_images"] = self._binarize(arrays[f"{part}_images"], part).numpy()
+        train, validation, test = (part.flatten(1) for part in self._split(arrays, "images"))
+        return Rows(train, validation, test, arrays["test_images"].shape[1:])
+
+    def labels(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The classes of the training, validation and test rows."""
+        bundled = self.options.folder is None
+        return self._split(read_bundle(self.name) if bundled else self._originals(), "labels")
+
+    def grey_levels(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The same three splits as images of 0 to 255."""
+        return self._split(self._originals(), "images")
+
+    def _originals(self) -> dict[str, np.ndarray]:
+        return read_originals(self.name, self.options.folder, self.options.download)
+
+    def _split(self, arrays: dict[str, np.ndarray], kind: str) -> tuple[Tensor, Tensor, Tensor]:
+        train, test = (torch.tensor(arrays[f"{part}_{kind}"]) for part in ("train", "test"))
+        order = split_order(len(train), self.options.split_seed)
         kept, held_out = order.tensor_split([len(order) - len(order) // 10])
-        return Rows(train[kept], train[held_out], test, arrays["test_images"].shape[1:])
+        return train[kept], train[held_out], test
 
     def _binarize(self, images: np.ndarray, part: str) -> Tensor:
         generator = stream(self.options.split_seed, "binarize", part)
@@ -62,4 +77,4 @@ class BinarizedMNIST(Splits):
             )
             return (grey / 255 > level).to(torch.uint8)
 
-        return by_chunks(binarize, torch.tensor(images).flatten(1))
+        return by_chunks(binarize, torch.tensor(images).flatten(1)).view(images.shape)

@@ -51,14 +51,23 @@ def _read_array(path: Path) -> pd.DataFrame:
 def _read_cells(path: Path) -> pd.DataFrame:
     """Every line's cells as categories of text. A cell past the end of its line is NaN."""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-        table = database.sql(
-            "FROM read_csv($path, header = false, skip = 0, comment = '', all_varchar = true, "
-            "null_padding = true, nullstr = $never, sample_size = 2048, strict_mode = true, "
-            "hive_partitioning = false, parallel = false)",
-            params={"path": glob.escape(str(path.resolve())), "never": "\x1f"},
+        name = glob.escape(str(path.resolve()))
+        sniffed = database.execute(
+            "SELECT Delimiter, len(Columns) FROM sniff_csv($1, header = false, comment = '', "
+            "all_varchar = true, sample_size = 2048)",
+            [name],
         )
-        if len(table.columns) == 1:  # DuckDB does not take runs of blanks for a separator
-            table = table.select(rf"string_split_regex(trim({table.columns[0]}), '\s+') AS cells")
+        separator, width = sniffed.fetchall()[0]
+        spare = width > 1  # a column that shows up a row with one cell too many
+        types = {f"c{index}": "VARCHAR" for index in range(width + spare)}
+        table = database.sql(
+            "FROM read_csv($1, auto_detect = false, header = false, delim = $2, columns = $3, "
+            "null_padding = true, nullstr = $4, hive_partitioning = false, parallel = false)",
+            params=[name, separator, types, "\x1f"],  # only padding gives NULL
+        )
+        if width == 1:  # DuckDB finds no separator in runs of blanks, or in ragged rows
+            cells = r"string_split_regex(trim(c0), ' *[,;|\t] *| +')"
+            table = table.select(f"{cells} AS cells")
             (width,) = table.aggregate("coalesce(max(len(cells)), 1)").fetchall()[0]
             table = table.select(
                 ", ".join(f"cells[{index + 1}] AS c{index}" for index in range(width))
@@ -81,8 +90,12 @@ def _without_margins(cells: pd.DataFrame) -> pd.DataFrame:
         lengths += codes >= 0
         width = index + 1 if written.any() else width
     rows = np.flatnonzero(filled)
-    while width > 1 and len(rows) > 1 and filled[rows[0]] == 1 and _is_title(cells, rows[0], width):
-        rows = rows[1:]
+    wide = np.flatnonzero(filled[rows] > 1)
+    # Lone cells above the table are titles if their lines end there or a header follows.
+    if wide.size and (start := wide[0]):
+        titles, body = rows[:start], cells.iloc[rows[start:], :width]
+        if (lengths[titles] == 1).all() or _looks_like_header(body):
+            rows = rows[start:]
     lengths = lengths[rows].clip(max=width)
     if len(rows) and (odd := np.flatnonzero(lengths != lengths[0])).size:
         raise InputError(
@@ -91,53 +104,26 @@ def _without_margins(cells: pd.DataFrame) -> pd.DataFrame:
     return cells.iloc[rows, :width]
 
 
-def _is_title(cells: pd.DataFrame, row: int, width: int) -> bool:
-    """A lone cell of text, unless it is a row's identifier with all its values missing."""
-    text = cells.iloc[row, 0]
-    if not _is_name(text, cells.iloc[row + 1 :, 0]):
-        return False
-    later = cells.iloc[row + 1 : row + 20, 1:width].dropna()
-    return bool(cells.iloc[row, 1:width].isna().all()) or any(
-        _is_name(cell, cells.iloc[row + 20 :, 1]) and number(cell) is None
-        for cell in later.iloc[:, 0]
-    )
-
-
-def _is_name(cell: str, below: pd.Series) -> bool:
-    value = canonical(cell)
-    return value is not None and value not in MEANINGS and value not in _values(below)
-
-
-def _values(column: pd.Series) -> set[str | None]:
-    return set(map(canonical, column.dropna().unique())) - {None}
-
-
 def _with_header(cells: pd.DataFrame, header: bool | None) -> pd.DataFrame:
     if cells.empty:
         return cells
-    first, rest = [str(cell).strip() for cell in cells.iloc[0]], cells.iloc[1:]
-    if header is None:
-        header = _looks_like_header(first, rest)
-    if header:
-        cells = rest.set_axis(
-            [name or f"column{index}" for index, name in enumerate(first)], axis=1
-        )
+    if _looks_like_header(cells) if header is None else header:
+        names = [str(cell).strip() or f"column{index}" for index, cell in enumerate(cells.iloc[0])]
+        cells = cells.iloc[1:].set_axis(names, axis=1)
     return cells.reset_index(drop=True)
 
 
-def _looks_like_header(first: list[str], rest: pd.DataFrame) -> bool:
+def _looks_like_header(cells: pd.DataFrame) -> bool:
     """Names are no values of their columns. Types cannot tell, as y/n cells are text too."""
-    votes = []
-    for cell, (_, column) in zip(first, rest.items(), strict=True):
-        value, values = canonical(cell), _values(column)
+    first, votes = [canonical(cell) for cell in cells.iloc[0]], []
+    for value, (_, column) in zip(first, cells.iloc[1:].items(), strict=True):
         if value is None:
             continue
-        numeric = all(number(str(other)) is not None for other in values)
-        if len(values) <= 2 or values <= MEANINGS.keys():
-            completes_pair = len(values) < 2 and (
-                value in MEANINGS or (numeric and number(value) is not None)
-            )
-            votes.append(value not in values and not completes_pair)
+        below = {text for text in map(canonical, column.dropna().unique()) if text is not None}
+        numeric = all(number(text) is not None for text in below)
+        if len(below) <= 2 or below <= MEANINGS.keys():
+            same_sort = value in MEANINGS or (numeric and number(value) is not None)
+            votes.append(value not in below and not (len(below) < 2 and same_sort))
         elif numeric:
             votes.append(number(value) is None)
     return sum(votes) > len(votes) / 2 or (any(votes) and len(set(first)) == len(first))

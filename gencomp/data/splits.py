@@ -29,6 +29,8 @@ class Rows(NamedTuple):
 class Splits(LightningDataModule):
     """Holds the given rows. A subclass may leave them out and `read` its own on first use."""
 
+    name: str
+
     def __init__(self, rows: Rows | None = None, name: str = "array") -> None:
         super().__init__()
         self.given, self.name = rows, name

@@ -86,7 +86,7 @@ class EM:
         prior = self.learner.log_prior() if schedule.tolerance or schedule.restarts > 1 else 0.0
         progress.epoch_total += float(log_prob.sum()) + prior * len(batch) / n_rows
         done = progress.rows_seen / (schedule.epochs * n_rows)
-        size = schedule.first_step + done * (schedule.last_step - schedule.first_step)
+        size = schedule.last_step + (1 - done) ** 2 * (schedule.first_step - schedule.last_step)
         if (
             progress.counts is None
             or progress.velocity is None

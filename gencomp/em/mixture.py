@@ -31,7 +31,7 @@ def normalise(log_joint: Tensor) -> tuple[Tensor, Tensor]:
     top = log_joint.amax(dim=1, keepdim=True)
     # exp of very negative numbers is slow, so they are clamped first and zeroed after.
     shares = log_joint.sub_(top).clamp_(min=NEGLIGIBLE - 1).exp_()
-    torch.nn.functional.threshold_(shares, math.exp(NEGLIGIBLE), 0.0)
+    torch.threshold_(shares, math.exp(NEGLIGIBLE), 0.0)
     total = shares.sum(dim=1, keepdim=True)
     return shares.div_(total), (top.double() + total.log()).squeeze(1)
 

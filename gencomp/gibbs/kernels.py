@@ -11,22 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from gencomp.simd import (
-    bits_below,
-    exp2,
-    helper,
-    kernel,
-    load,
-    maximum,
-    minimum,
-    product,
-    serial,
-    store,
-    stream_key,
-    to_float,
-    total,
-    uniforms,
-)
+from gencomp.simd.functions import exp2, stream_key, uniforms
+from gencomp.simd.jit import helper, kernel, serial
+from gencomp.simd.lanes import bits_below, load, maximum, minimum, product, store, to_float, total
 
 WORD = 32
 BLOCK = 64  # units whose inputs are summed in registers; their weights stay in L2 across chains

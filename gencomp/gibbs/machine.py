@@ -1,6 +1,6 @@
 """The weights of a restricted Boltzmann machine, and what follows from them in closed form."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -31,11 +31,11 @@ class Machine(NamedTuple):
         """The same joint distribution with the layers' roles swapped."""
         return Machine(self.weights.T, self.hidden_bias, self.visible_bias)
 
-    def double(self) -> Self:
-        return self._make(tensor.double() for tensor in self)
+    def double(self) -> "Machine":
+        return Machine(*(tensor.double() for tensor in self))
 
-    def towards(self, other: "Machine", share: float) -> Self:
-        return self._make(a.lerp(b, share) for a, b in zip(self, other, strict=True))
+    def towards(self, other: "Machine", share: float) -> "Machine":
+        return Machine(*(a.lerp(b, share) for a, b in zip(self, other, strict=True)))
 
 
 class Base(NamedTuple):

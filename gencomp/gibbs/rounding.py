@@ -9,7 +9,7 @@ import torch
 from numba import prange
 
 from gencomp.gibbs.kernels import BLOCK
-from gencomp.simd import aligned_zeros, kernel
+from gencomp.simd.jit import aligned_zeros, kernel
 
 SPAN_IN_STEPS = 65_000
 # Sixteen-bit sums are twice as fast as 32-bit ones, and are used while both limits hold.
@@ -21,7 +21,7 @@ def padded(size: int) -> int:
     return -(-size // BLOCK) * BLOCK
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
 def _sums(weights: Any) -> Any:
     """The largest Σ|W| of any unit, and each visible and each hidden unit's ΣW."""
     rows, columns = weights.shape

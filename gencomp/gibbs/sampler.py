@@ -12,7 +12,7 @@ from gencomp.gibbs.kernels import Chains, Layer, run_chains
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.reference import Swept, TorchSampler
 from gencomp.gibbs.rounding import RoundedWeights, padded
-from gencomp.simd import aligned_zeros, use_torch_threads
+from gencomp.simd.jit import aligned_zeros, use_torch_threads
 
 LOG2_E = 1 / math.log(2)
 CHAINS_IN_GROUP = 64  # they share each block of weights, and their own state still fits in L2

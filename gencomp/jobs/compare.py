@@ -29,8 +29,7 @@ def main(config: Config, folder: Path | None) -> None:
     chosen = []
     for name, runs in families.items():
         finished = []
-        for number, run_config in enumerate(runs, start=1):
-            run = Run(run_config, data)
+        for number, run in enumerate(runs, start=1):
             size = f"{run.model.n_parameters:,} parameters"
             print(f"{name} {number}/{len(runs)}: {size}, in {run.folder}", file=sys.stderr)
             finished.append(run.finish())
@@ -46,7 +45,7 @@ def main(config: Config, folder: Path | None) -> None:
     print(f"Saved in {path}")
 
 
-def candidates(config: Config, data: Splits, name: str, given: Config) -> list[Config]:
+def candidates(config: Config, data: Splits, name: str, given: Config) -> list[Run]:
     """The distinct runs that a family selects among: sizes within the budget, and smoothing."""
     family = family_named(name)
     problem = Problem.of(data, config["recipe"], RunOptions.of(config).budget)
@@ -63,7 +62,8 @@ def candidates(config: Config, data: Splits, name: str, given: Config) -> list[C
                 "budget": budget,
             }
             try:
-                distinct[Run(candidate, data).folder] = candidate
+                run = Run(candidate, data)
             except OverBudgetError:
                 break
+            distinct[run.folder] = run
     return list(distinct.values())

@@ -19,8 +19,6 @@ def main(config: Config, folder: Path | None) -> None:
     options = PartitionOptions.parse(config["ais"], "ais.")
     run = Path(str(config["run"])).expanduser()
     run_config, model = read_config(run), load(run)
-    if not isinstance(model, EnergyModel):
-        raise InputError(f"{run} holds a {model.family}, whose likelihood is exact already.")
     data = open_data(run_config["data"])
     if data.fingerprint != run_config["fingerprint"]:
         raise InputError(f"The data has changed since {run} was trained.")
@@ -29,7 +27,8 @@ def main(config: Config, folder: Path | None) -> None:
     with claim(folder, {"run": str(run), "ais": options.model_dump(), "id": key}, (RESULT_FILE,)):
         if not (folder / RESULT_FILE).exists():
             started = time.perf_counter()
-            model.estimate_log_z(options, data.rows.train, folder)
+            if isinstance(model, EnergyModel):
+                model.estimate_log_z(options, data.rows.train, folder)
             result, _ = likelihood_record(model, data)
             seconds = {"evaluate": time.perf_counter() - started}
             write_json(

@@ -29,7 +29,7 @@ def open_logger(config: Config, folder: Path) -> Iterator[Logger]:
 
 def numbers(record: dict[str, Any], prefix: str) -> dict[str, float]:
     """The numbers of a nested record, under keys like `prefix/test/log_likelihood`."""
-    found = {}
+    found: dict[str, float] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             found |= numbers(value, f"{prefix}/{key}")

@@ -76,12 +76,10 @@ class Run:
             "ais": self.ais.model_dump() if isinstance(self.model, EnergyModel) else {},
         }
         # The budget only chooses sizes, which the resolved options state.
-        self.config["id"] = identity(
-            self.config | {"budget": None}, *data.rows[3:], *self.masks.values()
-        )
-        self.folder = (
-            folder or options.runs / f"{self.model.family}-{data.name}-{self.config['id'][:8]}"
-        )
+        columns = (data.rows.image_shape, data.rows.coding)
+        key = identity(self.config | {"budget": None}, *columns, *self.masks.values())
+        self.config["id"] = key
+        self.folder = folder or options.runs / f"{self.model.family}-{data.name}-{key[:8]}"
 
     def finish(self) -> FinishedRun:
         """Do whatever is left: nothing if `result.json` exists."""

@@ -155,7 +155,7 @@ class Model(LightningModule, ABC, Generic[Options]):
         return self._query(self._means, self.encode(x))
 
     def sample(self, n: int | None = None, seed: int = 0, given: Any = None) -> Tensor:
-        """`n` new rows; or `n` completions (by default one) of each row of `given`, in its order."""
+        """`n` new rows; or `n` completions (by default one) of each row of `given`, in turn."""
         if n is not None and n < 0:
             raise InputError(f"n={n}: the number of samples cannot be negative.")
         n, generator = 1 if n is None else n, stream(seed, "sample")

@@ -25,7 +25,7 @@ class CircuitOptions(ModelOptions):
     start: Literal["rows", "noise"] = "rows"
     learning_rate: PositiveFloat = 1e-3  # Adam's
     step_size: float = Field(0.3, gt=0, le=1)  # EM's first; it falls to `last_step_size`
-    last_step_size: float = Field(0.01, gt=0, le=1)
+    last_step_size: float = Field(0.001, gt=0, le=1)
     momentum: float = Field(0.8, ge=0, lt=1)
     alpha: NonNegativeFloat = 0.01  # EM's pseudo-count for leaves
     sum_alpha: NonNegativeFloat = 0.01

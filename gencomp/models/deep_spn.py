@@ -29,6 +29,7 @@ class DeepOptions(CircuitOptions):
         None  # hidden states of a region of one bit; else the most that fit
     )
     leaf_size: PositiveInt = 8
+    quad: bool = True  # a spatial region is cut both by rows and by columns
     n_replicas: PositiveInt = 1
     ensemble: bool = True  # replicas each learn from all rows, rather than share them out
 
@@ -64,7 +65,10 @@ class DeepSPN(Circuit[DeepOptions]):
         else:
             entropies, kind = information.entropies(rows), kind.replace("bisection", "learned")
             splits = make_splits(kind, n, rows, self.image_shape, self.seed, shift_all=False)
-            trees = [deep.bisection_tree(entropies, split, options.leaf_size) for split in splits]
+            quad = options.quad and kind == "spatial"
+            trees = [
+                deep.bisection_tree(entropies, split, options.leaf_size, quad) for split in splits
+            ]
         scale = options.width or deep.largest_scale(trees, options.max_parameters - n * (n > 1))
         roots = [tree.circuit(scale) for tree in trees]
         return roots[0] if n == 1 else Sums([[root] for root in roots], 1)

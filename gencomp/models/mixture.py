@@ -44,22 +44,13 @@ class Mixture(Model[MixtureOptions]):
             "tolerance": 1e-7 if work < 1e7 else 1e-3,
             "restarts": min(10, max(1, int(1e8 / work))),
         }
-        return (
-            tuned
-            | {
-                "tuned": {},
-                "paper": {
-                    "start": "uniform",
-                    "restarts": 1,
-                    "alpha": 0.01 if problem.name == "mnist" else 0.1,
-                },
-                "quick": {
-                    "epochs": min(100, max(6, int(1e9 / work))),
-                    "tolerance": 0.0,
-                    "restarts": 1,
-                },
-            }[problem.recipe]
-        )
+        if problem.recipe == "paper":
+            alpha = 0.01 if problem.name == "mnist" else 0.1
+            return tuned | {"start": "uniform", "restarts": 1, "alpha": alpha}
+        if problem.recipe == "quick":
+            epochs = min(100, max(6, int(1e9 / work)))
+            return tuned | {"epochs": epochs, "tolerance": 0.0, "restarts": 1}
+        return tuned
 
     def build(self, rows: Tensor) -> None:
         self.allocate({})

@@ -136,7 +136,7 @@ class RBM(EnergyModel[RBMOptions]):
 
     def configure_optimizers(self) -> Any:
         options = self.options
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [self.weights], "weight_decay": options.weight_decay},
             {"params": [self.visible_bias, self.hidden_bias]},
         ]

@@ -96,7 +96,8 @@ class Bounds:
 
 
 def _best_distinct(found: MeanField) -> MeanField:
-    kept, left = [], found.bounds.argsort(descending=True, stable=True)
+    kept: list[int] = []
+    left = found.bounds.argsort(descending=True, stable=True)
     while len(left) and len(kept) < OPTIMA_KEPT:
         kept.append(int(left[0]))
         left = left[(found.visible[left] - found.visible[left[0]]).abs().amax(dim=1) > SAME_OPTIMUM]

@@ -70,7 +70,7 @@ def estimate_log_partition(
 def rough_log_partition(
     machine: Machine, states: Tensor, work: float, generator: torch.Generator
 ) -> float:
-    """An unchecked estimate for about `work` sweeps of one chain; no reported figure rests on it."""
+    """An unchecked estimate for about `work` sweeps of one chain, for curves alone."""
     if enumeration_cost(machine) <= max(2**20, 50 * work):
         return exact_log_partition(machine)
     route, route_work = [rate_base(machine, states)], 100_000

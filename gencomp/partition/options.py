@@ -10,7 +10,7 @@ from gencomp.settings import Settings
 class PartitionOptions(Settings):
     method: Literal["auto", "exact", "ais", "sis"] = "auto"
     steps: PositiveInt | None = None  # temperatures; left out, they rise until the checks agree
-    chains: int = Field(256, ge=2)
+    chains: int = Field(default=256, ge=2)
     sweeps: PositiveInt = 1  # at each temperature
     repeats: PositiveInt = 1
     schedule: Literal["fitted", "linear"] = "fitted"

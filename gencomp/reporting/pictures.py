@@ -53,7 +53,7 @@ def _grid(title: str, lines: list[tuple[str, Tensor]], shape: tuple[int, ...]) -
             pixels = pixels.mean(dim=3, keepdim=True).expand(-1, -1, -1, 3)
         pixels = torch.where(pixels.isnan(), torch.tensor(HIDDEN_COLOUR), pixels)
         gapped = torch.nn.functional.pad(pixels, (0, 0, 0, 1 + shape[1] // 16), value=1.0)
-        axes.imshow(torch.cat(list(gapped), dim=1), interpolation="nearest")
+        axes.imshow(torch.cat(list(gapped), dim=1).numpy(), interpolation="nearest")
         axes.set_ylabel(label, rotation=0, ha="right", va="center")
         axes.set(xticks=[], yticks=[], frame_on=False)
     return figure

@@ -5,7 +5,7 @@ batch_size: null
 patience: null        # validations without a gain before training stops
 start: null           # rows (leaves near training rows) or noise
 learning_rate: null   # Adam's
-step_size: null       # EM's first; it falls linearly to the last
+step_size: null       # EM's first; it falls quadratically to the last
 last_step_size: null
 momentum: null        # of EM's running counts
 alpha: null           # EM's pseudo-count for leaves
