@@ -7,6 +7,7 @@ Each finished cell is kept in --results, so the command resumes, and several can
 
 import argparse
 import json
+import math
 import time
 from pathlib import Path
 
@@ -19,46 +20,60 @@ from gencomp.jobs.folder import write_json
 HERE = Path(__file__).parent
 PUBLISHED = pd.read_csv(HERE / "published" / "twenty.csv", index_col="dataset", comment="#")
 
-# A family, its first options, and the changes to try in turn. A list of changes is followed for
-# as long as validation improves.
+LEAST_GAIN = 0.01  # nats on validation, for a change to be kept
+LARGE = 100_000  # parameters; such a model climbs one rung of a ladder at most, to bound the time
+UPDATES = {"rat_spn": 400, "deep_spn": 600, "rbm": 1500}
+
+
+def each(key, *values):
+    return [{key: value} for value in values]
+
+
+# A family, its first options, and ladders of changes, each climbed for as long as it gains.
 SEARCHES = {
     "mixture": (
         gencomp.Mixture,
-        {"n_components": 10, "alpha": 0.3, "restarts": 1, "epochs": 60, "tolerance": 0},
-        [
-            [{"n_components": n} for n in (30, 100, 300)],
-            [{"alpha": 0.1}, {"alpha": 0.03}],
-            [{"alpha": 1}],
-        ],
+        {"n_components": 10, "alpha": 0.3, "restarts": 1, "epochs": 40, "tolerance": 0},
+        [each("n_components", 30, 100, 300), each("alpha", 0.1, 0.03), each("alpha", 1)],
     ),
     "rat_spn": (
         gencomp.RATSPN,
         {"depth": 2, "n_replicas": 4, "n_inputs": 9, "n_sums": 6, "alpha": 0.3},
-        [[{"depth": 3}, {"depth": 4}], [{"n_inputs": 18}], [{"n_replicas": 12}], [{"alpha": 0.05}]],
+        [each("depth", 3, 4), each("alpha", 0.05), each("n_inputs", 18), each("n_replicas", 12)],
     ),
     "deep_spn": (
         gencomp.DeepSPN,
         {"region_graph": "chow_liu", "width": 9},
-        [[{"alpha": 0.3, "sum_alpha": 0.02}], [{"width": 18}, {"width": 36}], [{"n_replicas": 4}]],
+        [[{"alpha": 0.3, "sum_alpha": 0.02}], each("width", 15, 27), each("n_replicas", 4)],
     ),
-    "rbm": (gencomp.RBM, {"n_hidden": 40, "k": 5, "balancing_rounds": 2}, [[{"n_hidden": 160}]]),
+    "rbm": (
+        gencomp.RBM,
+        {"n_hidden": 40, "k": 5, "n_chains": 128, "balancing_rounds": 1},
+        [each("n_hidden", 160)],
+    ),
 }
 
 
 def search(family, train, validation, test):
     model_class, first, ladders = SEARCHES[family]
+    if family in UPDATES:
+        batch_size = min(256, len(train) // 8)
+        epochs = math.ceil(UPDATES[family] * batch_size / len(train))
+        first = first | {"batch_size": batch_size, "epochs": epochs}
 
     def attempt(options):
         model = gencomp.fit(model_class(**options), train, validation=validation)
-        gencomp.log_partition(model, train, chains=128, max_sweeps=20_000)
+        gencomp.log_partition(model, train, chains=128, max_sweeps=10_000)
         found = model.likelihood(validation)
         return (found.trusted, found.mean), options, model
 
     started, best = time.perf_counter(), attempt(first)
     for ladder in ladders:
-        for change in ladder:
-            tried = attempt(best[1] | change)
-            if tried[0] <= best[0]:
+        for rung, change in enumerate(ladder):
+            if rung and best[2].n_parameters > LARGE:
+                break
+            tried, (trusted, score) = attempt(best[1] | change), best[0]
+            if tried[0] <= (trusted, score + LEAST_GAIN):
                 break
             best = tried
     (trusted, score), options, model = best

@@ -19,16 +19,10 @@ from omegaconf.errors import OmegaConfBaseException
 from gencomp.settings import InputError
 
 PACKAGE = Path(__file__).parent
-CONF = (
-    PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
-)  # wheel, checkout
+# A wheel has the configs inside the package, and a checkout has them beside it.
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
 Config = dict[str, Any]
-
-
-def plain(config: DictConfig) -> Config:
-    resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    return dict(resolved)
 
 
 def command(name: str) -> Callable[[], None]:
@@ -36,7 +30,9 @@ def command(name: str) -> Callable[[], None]:
 
     def job(config: DictConfig) -> None:
         try:
-            values = plain(config)
+            values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+            if _overridden("hydra.sweep.dir") and "runs" in values:
+                values["runs"] = HydraConfig.get().sweep.dir
             import_module(f"gencomp.jobs.{name}").main(values, _chosen_folder())
         except (InputError, OmegaConfBaseException, FloatingPointError, OSError) as error:
             _complain(error)  # at once, as a sweep goes on and later shows only its first failure
@@ -61,12 +57,15 @@ class _JobError(Exception):
     pass
 
 
+def _overridden(key: str) -> bool:
+    return any(text.lstrip("+").startswith(key) for text in HydraConfig.get().overrides.hydra)
+
+
 def _chosen_folder() -> Path | None:
-    """The job's folder, if the user named one in Hydra's way."""
+    """The job's own folder, if the user named it in Hydra's way."""
     settings = HydraConfig.get()
-    keys = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
-    chosen = any(override.lstrip("+").startswith(keys) for override in settings.overrides.hydra)
-    return Path(settings.runtime.output_dir) if chosen else None
+    key = "hydra.run.dir" if settings.mode == RunMode.RUN else "hydra.sweep.subdir"
+    return Path(settings.runtime.output_dir) if _overridden(key) else None
 
 
 def _complain(error: Exception) -> None:

@@ -10,10 +10,14 @@ from tqdm import tqdm
 def progress_bar(items: Iterable[Any] | None, name: str, total: int, done: int = 0) -> Any:
     """Short work shows none, and a log file gets a line every half minute."""
     seconds = 0.2 if sys.stderr.isatty() else 30.0
-    timing: dict[str, Any] = {
-        "delay": max(1.0, seconds),
-        "mininterval": seconds,
-        "maxinterval": 2 * seconds,
-    }
-    layout = "{desc} {percentage:3.0f}%|{bar:20}| {remaining} left{postfix}"
-    return tqdm(items, name, total, leave=False, initial=done, bar_format=layout, **timing)
+    return tqdm(
+        items,
+        name,
+        total,
+        leave=False,
+        initial=done,
+        delay=max(1.0, seconds),
+        mininterval=seconds,
+        maxinterval=2 * seconds,
+        bar_format="{desc} {percentage:3.0f}%|{bar:20}| {remaining} left{postfix}",
+    )

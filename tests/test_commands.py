@@ -97,10 +97,8 @@ def test_changed_data_gets_a_new_folder(call, table):
 def test_sweeps(call):
     call(f"run -m {TABLE} model.n_components=1,3 model.alpha=1e-2,1")
     assert sorted(result["parameters"] for result in results()) == [7, 7, 21, 21]
-    call(
-        f"run -m {TABLE} runs=graphs model=spn model.region_graph=random,spatial,learned",
-        "image_shape",
-    )
+    graphs = "model=spn model.region_graph=random,spatial,learned"
+    call(f"run -m {TABLE} hydra.sweep.dir=graphs {graphs}", error="needs an image_shape")
     assert len(results("graphs")) == 2
 
 

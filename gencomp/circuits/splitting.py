@@ -88,7 +88,7 @@ def make_splits(
     generators = [stream(seed, "graph", index) for index in range(n)]
     if kind == "random":
         return [random_split(generator) for generator in generators]
-    if kind == "learned":
+    if kind in ("learned", "bisection"):
         samples = information.resamples(rows, n, seed)
         return [spectral_split(information.conditional_information(sample)) for sample in samples]
     if shape is None:

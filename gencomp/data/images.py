@@ -1,6 +1,5 @@
 """MNIST and Fashion-MNIST as binary data."""
 
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -14,14 +13,14 @@ from gencomp.data.cache import split_order
 from gencomp.data.idx import read_originals
 from gencomp.data.splits import Rows, Splits
 from gencomp.seeds import stream
-from gencomp.settings import Settings
+from gencomp.settings import AbsolutePath, Settings
 
 
 class ImageOptions(Settings):
     name: Literal["fashion", "mnist"] = "fashion"
     threshold: float = Field(0.5, ge=0, lt=1)  # a pixel is 1 where grey / 255 exceeds it
     stochastic: bool = False  # instead draw each pixel once, with probability grey / 255
-    folder: Path | None = None  # of the four idx files
+    folder: AbsolutePath | None = None  # of the four idx files
     download: bool = False
     split_seed: int = Field(0, ge=0, lt=2**32)
 

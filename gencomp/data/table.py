@@ -9,15 +9,15 @@ from pydantic import ConfigDict, Field
 from gencomp.data.cache import split_order
 from gencomp.data.coding import Coding, Rules
 from gencomp.data.splits import Rows, Splits
-from gencomp.settings import InputError, Settings
+from gencomp.settings import AbsolutePath, InputError, Settings
 
 
 class TableOptions(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    path: Path
-    valid_path: Path | None = None
-    test_path: Path | None = None
+    path: AbsolutePath
+    valid_path: AbsolutePath | None = None
+    test_path: AbsolutePath | None = None
     header: bool | None = None
     image_shape: tuple[int, ...] | None = None
     label: str | None = None  # a column that density models leave out

@@ -54,11 +54,8 @@ class Run:
     """Making one checks every setting and names the folder; `finish` does the work."""
 
     def __init__(self, config: Config, data: Splits, folder: Path | None = None) -> None:
-        options, flags, given = (
-            RunOptions.of(config),
-            dict(config["trainer"]),
-            dict(config["model"]),
-        )
+        options = RunOptions.of(config)
+        flags, given = dict(config["trainer"]), dict(config["model"])
         if (epochs := flags.pop("max_epochs")) is not None:
             given["epochs"] = epochs  # schedules must know where they end
         self.model = family_named(given.pop("family"))(**given)

@@ -53,17 +53,18 @@ class DeepSPN(Circuit[DeepOptions]):
         return self.options.ensemble and self.options.n_replicas > 1
 
     def structure(self, rows: Tensor) -> Region:
-        options, n = self.options, self.options.n_replicas
-        kind: str = (
-            self._better_graph(rows) if options.region_graph == "learned" else options.region_graph
-        )
+        if self.options.region_graph == "learned":
+            chosen = {"region_graph": self._better_graph(rows)}
+            self.options = self.options.model_copy(update=chosen)
+        options = self.options
+        kind, n = options.region_graph, options.n_replicas
         if kind == "chow_liu":
             samples = information.resamples(rows, n, self.seed)
             trees = [
                 deep.chow_liu_tree(information.mutual_information(sample)) for sample in samples
             ]
         else:
-            entropies, kind = information.entropies(rows), kind.replace("bisection", "learned")
+            entropies = information.entropies(rows)
             splits = make_splits(kind, n, rows, self.image_shape, self.seed, shift_all=False)
             quad = options.quad and kind == "spatial"
             trees = [

@@ -86,6 +86,7 @@ class RBM(EnergyModel[RBMOptions]):
         if problem.recipe == "paper":
             return PAPER | {"n_hidden": n_hidden}
         n_hidden = self.given.get("n_hidden", n_hidden)
+        n_weights = n_hidden * problem.n_variables
         if problem.recipe == "quick":
             batching, rounds = problem.batching(1000, 256), 2
         else:
@@ -97,9 +98,7 @@ class RBM(EnergyModel[RBMOptions]):
             "sparsity": min(1e-3, 2.5 / problem.n_rows),  # a Laplace prior on the weights
             "weight_decay": min(2e-3, 5 / problem.n_rows),
             # Under that prior, small weights on rarely active units would never leave zero.
-            "weight_scale": round(
-                min(0.3, max(0.01, 8 / math.sqrt(n_hidden * problem.n_variables))), 3
-            ),
+            "weight_scale": round(min(0.3, max(0.01, 8 / math.sqrt(n_weights))), 3),
             "hidden_bias": -1.0 if n_hidden < 100 else -2.0 if problem.n_rows < 20_000 else -4.0,
             # With many rows the prior suffices, and a noisy curve could only stop us too early.
             "patience": 10 if problem.n_rows < 20_000 else None,
