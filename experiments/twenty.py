@@ -38,8 +38,14 @@ SEARCHES = {
     ),
     "rat_spn": (
         gencomp.RATSPN,
-        {"depth": 2, "n_replicas": 4, "n_inputs": 9, "n_sums": 6, "alpha": 0.3},
-        [each("depth", 3, 4), each("alpha", 0.05), each("n_inputs", 18), each("n_replicas", 12)],
+        {"depth": 2, "n_replicas": 4, "n_inputs": 9, "n_sums": 6, "shrinkage": 5},
+        [
+            each("depth", 3, 4),
+            each("n_inputs", 18),
+            each("n_replicas", 12),
+            each("shrinkage", 15),
+            each("shrinkage", 0.5),
+        ],
     ),
     "deep_spn": (
         gencomp.DeepSPN,

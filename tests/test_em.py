@@ -51,7 +51,7 @@ def test_an_iteration_equals_the_textbook_formulas(n_components, sharpness, gene
         lambda: Mixture(n_components=4, alpha=2, restarts=1, epochs=300, tolerance=1e-4),
         lambda: gencomp.SPN(
             n_replicas=2, n_components=2, batch_size=300, epochs=30, step_size=1, last_step_size=1,
-            momentum=0, alpha=0, sum_alpha=0,
+            momentum=0, alpha=0, sum_alpha=0, shrinkage=0,
         ),
     ],
     ids=["mixture", "circuit"],
@@ -99,6 +99,13 @@ def test_unsmoothed_with_more_components_than_rows_stays_finite():
     model = gencomp.fit(Mixture(n_components=20, alpha=0), torch.ones(5, 4))
     assert model.log_prob(torch.zeros(1, 4)).isfinite().all()
     assert model.likelihood(torch.ones(1, 4)).mean == pytest.approx(0, abs=1e-5)
+
+
+def test_shrinkage_pulls_leaves_to_the_overall_rates():
+    rows = (clustered_rows(2000, 8, noise=0.5) * clustered_rows(2000, 8, noise=0.5, seed=1)).round()
+    model = gencomp.fit(gencomp.RATSPN(shrinkage=1e6, batch_size=2000, epochs=3), rows)
+    overall = rows.mean(dim=0)[model.layout.bernoulli_owners()[1]]
+    torch.testing.assert_close(model.leaf_logits.sigmoid(), overall, atol=0.002, rtol=0)
 
 
 def test_memberships_reconstruction_and_max_product():

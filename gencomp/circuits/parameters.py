@@ -15,6 +15,7 @@ class Parametrisation:
     def __init__(self, layout: Layout) -> None:
         self.shapes = layout.weight_shapes()
         self.sizes = [2 * layout.n_bernoullis, layout.n_weights]
+        self.variables = layout.bernoulli_owners()[1]
 
     def sums(self, values: Tensor) -> list[Tensor]:
         """Views with one sum to a row."""
@@ -37,6 +38,17 @@ class Parametrisation:
             for part, alpha in zip(counts.split(self.sizes), alphas, strict=True)
         )
         return leaves[1::2] - leaves[::2], weights
+
+    def shrunk(self, counts: Tensor, rows: float) -> Tensor:
+        """The counts with so many rows added to each Bernoulli, at its variable's overall rate.
+
+        Add-α smoothing pulls toward one half, which costs dearly where most values are 0.
+        """
+        counts = counts.clone()
+        leaves = counts[: self.sizes[0]].view(-1, 2)
+        totals = torch.ones(int(self.variables.max()) + 1, 2).index_add_(0, self.variables, leaves)
+        leaves += (rows * totals / totals.sum(dim=1, keepdim=True)).index_select(0, self.variables)
+        return counts
 
     def gradient(self, counts: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
         """∂ Σ log p / ∂ logit = count - probability · the counts of its node. Reuses `counts`."""

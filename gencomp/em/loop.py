@@ -83,7 +83,7 @@ class EM:
         progress, schedule, n_rows = self.progress, self.schedule, len(self.rows)
         counts, log_prob = self.learner.e_step(batch)
         counts *= n_rows / len(batch)
-        prior = self.learner.log_prior() if schedule.tolerance or schedule.restarts > 1 else 0.0
+        prior = self.learner.log_prior()
         progress.epoch_total += float(log_prob.sum()) + prior * len(batch) / n_rows
         done = progress.rows_seen / (schedule.epochs * n_rows)
         size = schedule.last_step + (1 - done) ** 2 * (schedule.first_step - schedule.last_step)

@@ -29,6 +29,7 @@ class CircuitOptions(ModelOptions):
     momentum: float = Field(0.8, ge=0, lt=1)
     alpha: NonNegativeFloat = 0.01  # EM's pseudo-count for leaves
     sum_alpha: NonNegativeFloat = 0.01
+    shrinkage: NonNegativeFloat = 0.0  # pseudo-rows for each leaf, at the overall rates
 
 
 Options = TypeVar("Options", bound=CircuitOptions)
@@ -41,10 +42,11 @@ class Circuit(Model[Options]):
     options_class: type[Any] = CircuitOptions
     root: Region | None = None
     most_updates: ClassVar[int] = 1500
+    smoothing_for_few_rows: ClassVar[dict[str, float]] = {"shrinkage": 5, "sum_alpha": 0.05}
 
     @classmethod
     def alternatives(cls, problem: Problem) -> list[dict[str, Any]]:
-        return [{}] if problem.paper_sizes else [{}, {"alpha": 0.5, "sum_alpha": 0.2}]
+        return [{}] if problem.paper_sizes else [{}, {"alpha": 0.01, "shrinkage": 15}]
 
     @classmethod
     def from_regions(cls, root: Region, **options: Any) -> Self:
@@ -88,7 +90,7 @@ class Circuit(Model[Options]):
             if problem.recipe == "quick"
             else min(self.most_updates, max(600, problem.n_rows // 16))
         )
-        few_rows = {"alpha": 0.1, "sum_alpha": 0.05} if problem.n_rows < 40_000 else {}
+        few_rows = self.smoothing_for_few_rows if problem.n_rows < 40_000 else {}
         return (
             problem.batching(updates, 512 if updates < 1000 else 1024) | few_rows | {"patience": 20}
         )
@@ -158,14 +160,15 @@ class Circuit(Model[Options]):
         return self.passes.expected_counts(batch, self.is_ensemble)
 
     def m_step(self, counts: Tensor, generator: torch.Generator) -> None:
+        if self.options.shrinkage:
+            counts = self.parametrisation.shrunk(counts, self.options.shrinkage)
         alphas = (self.options.alpha, self.options.sum_alpha)
         leaf_logits, sum_logits = self.parametrisation.maximise(counts, alphas)
         self.leaf_logits.copy_(leaf_logits)
         self.sum_logits.copy_(sum_logits)
 
     def log_prior(self) -> float:
-        leaves, weights = self.passes.probabilities.double().log().split(self.parametrisation.sizes)
-        return float(self.options.alpha * leaves.sum() + self.options.sum_alpha * weights.sum())
+        return 0.0  # only a tolerance or restarts would need it, and circuits have neither
 
     # Training by Adam.
 

@@ -1,6 +1,6 @@
 """Our best circuit: deep trees of CP layers."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -40,6 +40,7 @@ class DeepSPN(Circuit[DeepOptions]):
     family = "deep_spn"
     options_class = DeepOptions
     most_updates = 3000
+    smoothing_for_few_rows: ClassVar = {"alpha": 0.1, "sum_alpha": 0.05}
 
     def defaults(self, problem: Problem) -> dict[str, Any]:
         graph = "spatial" if problem.image_shape else "learned"

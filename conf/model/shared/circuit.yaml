@@ -10,3 +10,4 @@ last_step_size: null
 momentum: null        # of EM's running counts
 alpha: null           # EM's pseudo-count for leaves
 sum_alpha: null       # and for sums
+shrinkage: null       # pseudo-rows for each leaf, at the overall rates; suits sparse data
