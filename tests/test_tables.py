@@ -75,6 +75,11 @@ def test_a_header_of_numbers_and_a_single_row(tmp_path):
     assert decoded(write(tmp_path, "a,b\n1,0\n"))[1].tolist() == [[1, 0]]
 
 
+def test_a_padded_title_without_a_header_and_mixed_line_ends(tmp_path):
+    for text in ("Report,,\ny,n,y\nn,y,y\n", "a,b,c\r\ny,n,y\nn,y,y\r\n"):
+        assert decoded(write(tmp_path, text))[1].tolist() == [[1, 0, 1], [0, 1, 1]]
+
+
 def test_a_constant_column_is_read_like_its_neighbours(tmp_path):
     coding, codes = decoded(write(tmp_path, "a,b,c\n1,1,Yes\n2,1,Yes\n"))
     assert codes.tolist() == [[0, 0, 1], [1, 0, 1]]

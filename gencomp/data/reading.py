@@ -54,7 +54,7 @@ def _read_cells(path: Path) -> pd.DataFrame:
         name = glob.escape(str(path.resolve()))
         sniffed = database.execute(
             "SELECT Delimiter, len(Columns) FROM sniff_csv($1, header = false, comment = '', "
-            "all_varchar = true, sample_size = 2048)",
+            "all_varchar = true, sample_size = 2048, strict_mode = false)",
             [name],
         )
         separator, width = sniffed.fetchall()[0]
@@ -62,7 +62,8 @@ def _read_cells(path: Path) -> pd.DataFrame:
         types = {f"c{index}": "VARCHAR" for index in range(width + spare)}
         table = database.sql(
             "FROM read_csv($1, auto_detect = false, header = false, delim = $2, columns = $3, "
-            "null_padding = true, nullstr = $4, hive_partitioning = false, parallel = false)",
+            "null_padding = true, nullstr = $4, hive_partitioning = false, parallel = false, "
+            "strict_mode = false)",
             params=[name, separator, types, "\x1f"],  # only padding gives NULL
         )
         if width == 1:  # DuckDB finds no separator in runs of blanks, or in ragged rows
@@ -91,10 +92,10 @@ def _without_margins(cells: pd.DataFrame) -> pd.DataFrame:
         width = index + 1 if written.any() else width
     rows = np.flatnonzero(filled)
     wide = np.flatnonzero(filled[rows] > 1)
-    # Lone cells above the table are titles if their lines end there or a header follows.
+    # Lone cells above the table are titles, unless they are values in rows of missing ones.
     if wide.size and (start := wide[0]):
-        titles, body = rows[:start], cells.iloc[rows[start:], :width]
-        if (lengths[titles] == 1).all() or _looks_like_header(body):
+        names = (_looks_like_header(cells.iloc[rows[top:], :width]) for top in (start, start - 1))
+        if (lengths[rows[:start]] == 1).all() or any(names):
             rows = rows[start:]
     lengths = lengths[rows].clip(max=width)
     if len(rows) and (odd := np.flatnonzero(lengths != lengths[0])).size:

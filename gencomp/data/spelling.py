@@ -1,6 +1,7 @@
 """What a table's cells mean, however they are spelt."""
 
 import math
+import unicodedata
 from typing import Any
 
 MISSING_WORDS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"}
@@ -18,7 +19,7 @@ def number(text: str) -> float | None:
 
 def canonical(cell: Any) -> str | None:
     """One form for every spelling of a value, and None for a missing one."""
-    text = str(cell).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(cell)).strip().casefold()
     if cell is None or text in MISSING_WORDS:
         return None
     whole, comma, decimals = text.partition(",")
