@@ -10,11 +10,10 @@ import torch
 import gencomp
 
 
-def trained(seed):
+def trained(name, seed):
     """784×20, on images."""
-    rows = gencomp.BinarizedMNIST(("mnist", "fashion")[seed % 2]).rows.train[:10_000]
-    rbm = gencomp.RBM(n_hidden=20, epochs=10, learning_rate=0.02, balancing_rounds=0)
-    return gencomp.fit(rbm, rows, recipe="quick", seed=seed), rows
+    rows = gencomp.BinarizedMNIST(name).rows.train[:10_000]
+    return gencomp.fit(gencomp.RBM(n_hidden=20), rows, recipe="quick", seed=seed), rows
 
 
 def random(seed):
@@ -30,12 +29,12 @@ def random(seed):
 
 outcomes = []
 for seed in range(40):
-    rbm, rows = trained(seed) if seed < 10 else random(seed)
+    rbm, rows = random(seed) if seed < 32 else trained("mnist" if seed < 38 else "fashion", seed)
     truth = gencomp.log_partition(rbm, method="exact").value
     found = gencomp.log_partition(rbm, rows, method="ais", seed=seed)
     covered = abs(found.value - truth) <= 1.96 * found.standard_error
     outcomes.append((found.trusted, covered, found.standard_error))
-    print(seed, tuple(rbm.weights.shape), f"off by {found.value - truth:+.3f}:", found)
+    print(seed, tuple(rbm.weights.shape), f"off by {found.value - truth:+.3f}:", found, flush=True)
 trusted, covered, errors = zip(*outcomes, strict=True)
 print(f"Of {len(outcomes)}: {sum(trusted)} trusted, {sum(covered)} covered by the 95% interval")
 print(f"Median standard error: {statistics.median(errors):.3f}")
