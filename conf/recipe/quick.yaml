@@ -1,5 +1,5 @@
 # @package _global_
 # Seconds of training, for a first look.
 recipe: quick
-ais: {max_sweeps: 20000, target_error: 0.2}
-evaluation: {rows: 500}
+ais: {chains: 128, max_sweeps: 10000, target_error: 0.25}
+evaluation: {rows: 300}

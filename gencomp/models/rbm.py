@@ -47,6 +47,7 @@ PAPER = {
     "weight_decay": 2e-4, "clip_norm": 10.0, "centred": False, "hidden_bias": 0.0,
     "balancing_rounds": 0,
 }  # fmt: skip
+QUICK = {"k": 4, "learning_rate": 0.012, "balancing_rounds": 1}
 WARM_UP = 100  # updates
 IMPUTING_SWEEPS = 10
 
@@ -87,14 +88,12 @@ class RBM(EnergyModel[RBMOptions]):
             return PAPER | {"n_hidden": n_hidden}
         n_hidden = self.given.get("n_hidden", n_hidden)
         n_weights = n_hidden * problem.n_variables
+        length: dict[str, Any] = problem.batching(min(7000, max(1500, problem.n_rows // 4)), 512)
         if problem.recipe == "quick":
-            batching, rounds = problem.batching(1000, 256), 2
-        else:
-            batching, rounds = problem.batching(min(7000, max(1500, problem.n_rows // 4)), 512), 5
-        return batching | {
+            length = problem.batching(1200, 256) | QUICK
+        return length | {
             "n_hidden": n_hidden,
-            "n_chains": max(128, batching["batch_size"]),
-            "balancing_rounds": rounds,
+            "n_chains": max(128, length["batch_size"]),
             "sparsity": min(1e-3, 2.5 / problem.n_rows),  # a Laplace prior on the weights
             "weight_decay": min(2e-3, 5 / problem.n_rows),
             # Under that prior, small weights on rarely active units would never leave zero.
