@@ -46,6 +46,7 @@ class SPN(Circuit[SPNOptions]):
         }
         return (
             super().defaults(problem)
+            | _steady_em(problem)
             | {"region_graph": "spatial" if problem.image_shape else "learned"}
             | (
                 {}
@@ -53,6 +54,7 @@ class SPN(Circuit[SPNOptions]):
                 else dict(zip(("n_replicas", "n_components"), sizes, strict=True))
             )
             | (adam if problem.recipe == "paper" else {})
+            | ({"batch_size": 64} if self.given.get("optimizer") == "adam" else {})
         )
 
     def structure(self, rows: Tensor) -> Region:
@@ -90,6 +92,7 @@ class RATSPN(Circuit[RATOptions]):
         by_adam = self.given.get("optimizer") == "adam"
         return (
             super().defaults(problem)
+            | _steady_em(problem)
             | {"n_replicas": n_replicas}
             | widths(width)
             | (adam if by_adam else {})
@@ -105,6 +108,21 @@ class RATSPN(Circuit[RATOptions]):
         sizes = (options.depth, options.n_inputs, options.n_sums, options.n_roots)
         roots = shallow.rat_spn(n_variables, splits, *sizes)
         return roots if options.n_roots == 1 else Sums([[roots]], 1)
+
+
+def _steady_em(problem: Problem) -> dict[str, Any]:
+    """Leaves over many variables lose a row for good once one noisy step has ruled it out.
+
+    So wide data gets large batches, no momentum, and some shrinkage however many rows it has.
+    """
+    if problem.n_rows < 40_000 or problem.n_variables < 200:
+        return {}
+    steps = {"momentum": 0.0, "step_size": 0.6, "last_step_size": 0.01}
+    smoothing = {"alpha": 0.02, "sum_alpha": 0.02, "shrinkage": 1.0}
+    length = (
+        problem.batching(100, 1024) if problem.recipe == "quick" else problem.batching(700, 2048)
+    )
+    return steps | smoothing | length
 
 
 def _largest(
