@@ -41,7 +41,7 @@ class Mixture(Model[MixtureOptions]):
         tuned = {
             "n_components": n_components,
             "epochs": 1000 if work < 1e7 else 200,
-            "tolerance": 1e-7 if work < 1e7 else 1e-3,
+            "tolerance": 1e-7 if work < 1e7 else 1e-3 if work < 1e10 else 1e-2,
             "restarts": min(10, max(1, int(1e8 / work))),
         }
         if problem.recipe == "paper":
