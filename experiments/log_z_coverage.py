@@ -13,7 +13,8 @@ import gencomp
 def trained(name, seed):
     """784×20, on images."""
     rows = gencomp.BinarizedMNIST(name).rows.train[:10_000]
-    return gencomp.fit(gencomp.RBM(n_hidden=20), rows, recipe="quick", seed=seed), rows
+    rbm = gencomp.RBM(n_hidden=20, balancing_rounds=1)
+    return gencomp.fit(rbm, rows, recipe="quick", seed=seed), rows
 
 
 def random(seed):

@@ -47,7 +47,7 @@ PAPER = {
     "weight_decay": 2e-4, "clip_norm": 10.0, "centred": False, "hidden_bias": 0.0,
     "balancing_rounds": 0,
 }  # fmt: skip
-QUICK = {"k": 4, "learning_rate": 0.012, "balancing_rounds": 1}
+QUICK = {"k": 4, "learning_rate": 0.012, "balancing_rounds": 3}
 WARM_UP = 100  # updates
 IMPUTING_SWEEPS = 10
 
