@@ -129,11 +129,10 @@ class Circuit(Model[Options]):
         return Schedule(options.epochs, options.step_size, options.last_step_size, options.momentum)
 
     def configure_callbacks(self) -> list[Callback]:
-        by_em = self.options.optimizer == "em"
-        return (
-            super().configure_callbacks()
-            + [ExpectationMaximisation(self.schedule, self.seed)] * by_em
-        )
+        callbacks = super().configure_callbacks()
+        if self.options.optimizer == "em":
+            callbacks.append(ExpectationMaximisation(self.schedule, self.seed))
+        return callbacks
 
     def initialise(self, rows: Tensor, generator: torch.Generator) -> None:
         """Leaves near training rows and uneven sums make units differ from the first step."""

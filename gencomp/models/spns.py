@@ -34,28 +34,16 @@ class SPN(Circuit[SPNOptions]):
             one = shallow.paper_spn(problem.n_variables, [split], self.options.depth, n_components)
             return n_replicas * count_parameters(one)
 
-        sizes = _largest(
-            size, problem.ceiling, self.given.get("n_replicas"), self.given.get("n_components")
-        )
-        adam = {
-            "optimizer": "adam",
-            "start": "noise",
-            "batch_size": 64,
-            "epochs": 300,
-            "patience": None,
-        }
-        return (
-            super().defaults(problem)
-            | _steady_em(problem)
-            | {"region_graph": "spatial" if problem.image_shape else "learned"}
-            | (
-                {}
-                if problem.paper_sizes
-                else dict(zip(("n_replicas", "n_components"), sizes, strict=True))
-            )
-            | (adam if problem.recipe == "paper" else {})
-            | ({"batch_size": 64} if self.given.get("optimizer") == "adam" else {})
-        )
+        chosen = super().defaults(problem) | _steady_em(problem)
+        chosen["region_graph"] = "spatial" if problem.image_shape else "learned"
+        if not problem.paper_sizes:
+            given = (self.given.get("n_replicas"), self.given.get("n_components"))
+            chosen["n_replicas"], chosen["n_components"] = _largest(size, problem.ceiling, *given)
+        if problem.recipe == "paper":
+            chosen |= {"optimizer": "adam", "start": "noise", "epochs": 300, "patience": None}
+        if problem.recipe == "paper" or self.given.get("optimizer") == "adam":
+            chosen["batch_size"] = 64
+        return chosen
 
     def structure(self, rows: Tensor) -> Region:
         options = self.options
