@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from gencomp.circuits.regions import Leaves, Sums
     from gencomp.data.images import BinarizedMNIST
     from gencomp.data.table import TableData
+    from gencomp.models.bm import BM
     from gencomp.models.circuit import Circuit
     from gencomp.models.deep_spn import DeepSPN
     from gencomp.models.independent import Independent
@@ -22,6 +23,7 @@ _HOMES = {
     "circuits.regions": ["Leaves", "Sums"],
     "data.images": ["BinarizedMNIST"],
     "data.table": ["TableData"],
+    "models.bm": ["BM"],
     "models.circuit": ["Circuit"],
     "models.independent": ["Independent"],
     "models.mixture": ["Mixture"],
@@ -31,7 +33,7 @@ _HOMES = {
     "settings": ["InputError"],
 }
 __all__ = [
-    "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent", "InputError",
+    "BM", "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent", "InputError",
     "Leaves", "Mixture", "Sums", "TableData", "fit", "load", "log_partition", "save",
 ]  # fmt: skip
 

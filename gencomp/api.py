@@ -10,7 +10,7 @@ from lightning.pytorch import LightningDataModule
 from gencomp.codes import as_tensor, to_codes
 from gencomp.data.coding import Coding, is_frame
 from gencomp.data.splits import Rows, Splits
-from gencomp.files import atomic
+from gencomp.files import atomic, serialised
 from gencomp.models.base import Model
 from gencomp.models.energy import EnergyModel
 from gencomp.models.families import family_named
@@ -69,14 +69,12 @@ def _as_splits(x: Any, validation: Any, image_shape: tuple[int, ...] | None) -> 
 
 def save(model: Model[Any], path: str | Path) -> None:
     model.require_fitted()
-    checkpoint: dict[str, Any] = {"state_dict": model.state_dict()}
+    state = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
+    checkpoint: dict[str, Any] = {"state_dict": state}
     model.on_save_checkpoint(checkpoint)
     path = Path(path)
-    with (
-        atomic(path / MODEL_FILE if path.is_dir() else path) as partial,
-        partial.open("wb") as file,
-    ):
-        torch.save(checkpoint, file)
+    with atomic(path / MODEL_FILE if path.is_dir() else path) as partial:
+        partial.write_bytes(serialised(checkpoint))
 
 
 def load(path: str | Path) -> Model[Any]:

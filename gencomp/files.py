@@ -1,9 +1,13 @@
 """Writes that leave either the old file or the whole new one."""
 
+import io
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import torch
 
 
 @contextmanager
@@ -16,3 +20,9 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def serialised(content: Any) -> memoryview:
+    """What `torch.save` would write. Its own writer hides the cause when a disk is full."""
+    torch.save(content, buffer := io.BytesIO())
+    return buffer.getbuffer()

@@ -18,6 +18,10 @@ def digest(*parts: object) -> str:
     return hashed.hexdigest()[:16]
 
 
+def seed_of(*key: object) -> int:
+    return int(digest(*key), 16)
+
+
 def stream(*key: object) -> torch.Generator:
     """The generator named by `key`. Naming one for each step leaves no state to save on resume."""
-    return torch.Generator().manual_seed(int(digest(*key), 16))
+    return torch.Generator().manual_seed(seed_of(*key))

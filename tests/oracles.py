@@ -21,17 +21,30 @@ def index_of(rows):
     return (rows.double() @ 2.0 ** torch.arange(rows.shape[1] - 1, -1, -1).double()).long()
 
 
-def random_machine(n_visible, n_hidden, scale=1.0, seed=0):
+def random_machine(n_visible, n_hidden, scale=1.0, seed=0, links=0):
+    """`links` is 1 for links among the hidden units, and 2 for the visible ones too."""
     generator = torch.Generator().manual_seed(seed)
     shapes = ((n_visible, n_hidden), (n_visible,), (n_hidden,))
-    return Machine(*(scale * torch.randn(shape, generator=generator) for shape in shapes))
+    tensors = [scale * torch.randn(shape, generator=generator) for shape in shapes]
+    for size in (n_hidden, n_visible)[:links]:
+        upper = scale * torch.randn(size, size, generator=generator).triu(1)
+        tensors.append(upper + upper.T)
+    return Machine(*tensors)
+
+
+def log_joint(machine):
+    """(visible states, hidden states): -E(v, h)."""
+    weights, a, b, *links = (tensor.double().cpu() for tensor in machine)
+    v, h = states(len(a)), states(len(b))
+    own = [h @ b, v @ a]
+    for layer, (units, matrix) in enumerate(zip((h, v), links, strict=False)):
+        own[layer] += torch.einsum("ni,ij,nj->n", units, matrix.triu(1), units)
+    return v @ weights @ h.T + own[1][:, None] + own[0]
 
 
 def log_unnormalised(machine):
     """log Σ_h exp(-E(v, h)) of every visible state, by summing over every hidden one."""
-    weights, a, b = (tensor.double() for tensor in machine)
-    v, h = states(len(a)), states(len(b))
-    return (v @ weights @ h.T + (v @ a)[:, None] + h @ b).logsumexp(dim=1)
+    return log_joint(machine).logsumexp(dim=1)
 
 
 def posterior(joint, row):
@@ -42,7 +55,7 @@ def posterior(joint, row):
 
 def fits(samples, probabilities):
     """A chi-squared test, with the rare states pooled."""
-    counts = np.bincount(index_of(samples), minlength=len(probabilities))
+    counts = np.bincount(index_of(samples.cpu()), minlength=len(probabilities))
     expected = (probabilities / probabilities.sum()).numpy() * len(samples)
     if counts[expected == 0].any():
         return False

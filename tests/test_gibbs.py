@@ -1,17 +1,31 @@
 import pytest
 import torch
-from oracles import fits, log_unnormalised, posterior, random_machine, states
+from oracles import fits, log_joint, log_unnormalised, posterior, random_machine, states
 
+from gencomp.gibbs.cpu.sampler import CPUSampler
+from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.gradients import Phase, loss_gradient
 from gencomp.gibbs.machine import Base, Machine
-from gencomp.gibbs.reference import TorchSampler
-from gencomp.gibbs.sampler import CompiledSampler
 
-both_samplers = pytest.mark.parametrize("sampler", [TorchSampler, CompiledSampler])
+any_links = pytest.mark.parametrize("links", [0, 1, 2], ids=["restricted", "hidden", "both"])
+
+
+@pytest.fixture
+def sampler_of(device):
+    def sampler_of(machine, base=None):
+        base = base and Base(*(bias.to(device) for bias in base))
+        return make_sampler(machine.map(lambda tensor: tensor.to(device)), base)
+
+    return sampler_of
 
 
 def coin_flips(n, width, generator):
     return (torch.rand(n, width, generator=generator) < 0.5).float()
+
+
+def state_probabilities(machine):
+    scores = log_unnormalised(machine) if machine.is_restricted else log_joint(machine).flatten()
+    return scores.softmax(dim=0)
 
 
 def test_free_energy_sums_out_the_hidden_units():
@@ -19,69 +33,97 @@ def test_free_energy_sums_out_the_hidden_units():
     torch.testing.assert_close(-machine.double().free_energy(states(5)), log_unnormalised(machine))
 
 
-@both_samplers
+@pytest.mark.parametrize("links", [1, 2])
+def test_the_energy_is_exact_and_mean_field_is_a_close_bound(links):
+    machine = random_machine(4, 6, scale=0.7, links=links).double()
+    torch.testing.assert_close(-machine.state_energy(states(10)), log_joint(machine).flatten())
+    gaps = log_unnormalised(machine) + machine.free_energy(states(4))
+    assert 0 < gaps.min() < gaps.max() < 0.25
+
+
+@any_links
 @pytest.mark.parametrize("beta", [1.0, 0.4])
-def test_chains_follow_the_tempered_distribution(sampler, beta, generator):
-    machine, other = random_machine(6, 5), random_machine(6, 5, seed=1)
-    base = Base(other.visible_bias, other.hidden_bias)
-    tempered = Machine(torch.zeros(6, 5), *base).towards(machine, beta)
-    swept = sampler(machine, base).run(torch.zeros(40_000, 6), generator, 40, (beta, beta))
-    assert fits(swept.visible, log_unnormalised(tempered).softmax(dim=0))
-    assert not fits(swept.visible, (1.1 * log_unnormalised(tempered)).softmax(dim=0))
+def test_chains_follow_the_tempered_distribution(sampler_of, links, beta, generator):
+    machine, base = random_machine(5, 4, links=links), random_machine(5, 4, seed=1).biases
+    tempered = machine.with_biases(base.towards(machine.biases, beta), beta)
+    start = torch.zeros(40_000, machine.state_width)
+    ends = sampler_of(machine, base).run(start, generator, 40, (beta, beta)).states
+    assert fits(ends, state_probabilities(tempered))
+    assert not fits(ends, state_probabilities(tempered) ** 1.1)
 
 
-def test_units_in_different_words_and_blocks_interact(generator):
-    small, visible, hidden = random_machine(5, 4), [0, 31, 32, 64, 130], [1, 33, 63, 69]
-    machine = Machine(torch.zeros(131, 70), torch.zeros(131), torch.zeros(70))
-    machine.weights[torch.tensor(visible)[:, None], hidden] = small.weights
-    machine.visible_bias[visible], machine.hidden_bias[hidden] = small[1:]
-    swept = CompiledSampler(machine).run(torch.zeros(20_000, 131), generator, 30)
-    assert fits(swept.visible[:, visible], log_unnormalised(small).softmax(dim=0))
+@any_links
+def test_units_in_different_words_and_blocks_interact(sampler_of, links, generator):
+    small = random_machine(5, 4, links=links)
+    visible, hidden = torch.eye(131)[[0, 31, 32, 64, 130]], torch.eye(140)[[1, 33, 63, 139]]
+    sides = [(visible, hidden), (visible,), (hidden,), (hidden, hidden), (visible, visible)]
+    spread = [
+        maps[0].T @ own @ maps[1] if own.ndim == 2 else own @ maps[0]
+        for own, maps in zip(small, sides, strict=False)
+    ]
+    machine = Machine(*spread)
+    ends = sampler_of(machine).run(torch.zeros(10_000, machine.state_width), generator, 30).states
+    assert fits(ends[:, :131].cpu() @ visible.T, log_unnormalised(small).softmax(dim=0))
 
 
-@both_samplers
-def test_held_units_stay_and_the_rest_follow_the_conditional(sampler, generator):
-    machine, row = random_machine(6, 5), torch.tensor([1, torch.nan, 0, *[torch.nan] * 3])
-    start, held = row.nan_to_num().expand(20_000, -1), ~row.isnan().expand(20_000, -1)
+@any_links
+def test_held_units_stay_and_the_rest_follow_the_conditional(sampler_of, links, generator):
+    machine, row = (
+        random_machine(6, 5, links=links),
+        torch.tensor([1, torch.nan, 0, *[torch.nan] * 3]),
+    )
+    start, held = torch.zeros(20_000, machine.state_width), ~row.isnan().expand(20_000, -1)
+    start[:, :6] = row.nan_to_num()
     _, expected = posterior(log_unnormalised(machine).softmax(dim=0), row)
-    mixed = sampler(machine).run(start, generator, 40, held=held).visible
-    assert fits(mixed, expected)
-    means = sampler(machine).run(mixed, generator, 10, held=held, average=True).means.mean(dim=0)
-    assert (means - expected @ states(6))[row.isnan()].abs().max() < 0.005
+    mixed = sampler_of(machine).run(start, generator, 40, held=held).states
+    assert fits(mixed[:, :6], expected)
+    means = sampler_of(machine).run(mixed, generator, 10, held=held, average=True).means
+    assert (means.mean(dim=0).cpu() - expected @ states(6))[row.isnan()].abs().max() < 0.005
 
 
+@any_links
 @pytest.mark.parametrize("scale", [0.0, 0.1, 30.0])
-def test_integer_inputs_neither_drift_nor_overflow(scale, generator):
-    machine = random_machine(200, 150, scale)
+def test_integer_inputs_neither_drift_nor_overflow(scale, links, generator):
+    machine = random_machine(200, 150, scale, links=links)
     machine.weights[:, 0], machine.weights[:, 1] = 10 * scale, -10 * scale  # the widest spans
-    sampler = CompiledSampler(machine)
-    start = torch.cat([coin_flips(9, 200, generator), torch.ones(1, 200), torch.zeros(1, 200)])
+    sampler, start = CPUSampler(machine), coin_flips(11, machine.state_width, generator)
+    start[0], start[1] = 0, 1
     for sweeps in (0, 300):
-        swept = sampler.run(start, generator, sweeps)
-        expected = sampler.sampled_machine().hidden_field(swept.visible)
-        torch.testing.assert_close(swept.hidden_field.double(), expected, atol=0.01, rtol=1e-5)
+        ends, *_, field = sampler.run(start, generator, sweeps)
+        expected = sampler.sampled_machine().hidden_field(ends[:, :200], machine.hidden_of(ends))
+        torch.testing.assert_close(field.double(), expected, atol=0.01, rtol=1e-5)
     assert (sampler.sampled_machine().weights - machine.weights).abs().max() <= 1 / 256
 
 
-def test_compiled_log_weights_equal_the_reference(generator):
-    machine, other = random_machine(70, 1100, 0.3), random_machine(70, 1100, seed=1)
-    base, start = Base(*other[1:]), coin_flips(5, 70, generator)
-    compiled = CompiledSampler(machine, base)
-    reference = TorchSampler(compiled.sampled_machine(), Base(*other.double()[1:]))
-    held = torch.ones(5, 70, dtype=torch.bool)
-    found, expected = (
-        sampler.run(start, generator, 1, (0, 0.25, 1, 0.5), held).log_weights
-        for sampler in (compiled, reference)
+@any_links
+@pytest.mark.parametrize("sweeps", [1, 70])
+@pytest.mark.parametrize("bases", [(), (5,)], ids=["one base", "a base a chain"])
+def test_log_weights_equal_the_change_in_energy(sampler_of, links, sweeps, bases, generator):
+    machine = random_machine(70, 1100, 0.3, links=links)
+    base = Base(
+        torch.randn(70, generator=generator), torch.randn(*bases, 1100, generator=generator)
     )
-    torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
+    sampler, start = sampler_of(machine, base), coin_flips(5, machine.state_width, generator)
+    rounded = sampler.sampled_machine().map(torch.Tensor.cpu)
+    first, last = (
+        rounded.with_biases(
+            Base(*map(torch.Tensor.double, base)).towards(rounded.biases, beta), beta
+        )
+        for beta in (0.125, 0.5)
+    )
+    for _ in range(3):  # a GPU records the second call and replays the third
+        found = sampler.run(start, generator, sweeps, (0.125, 0, 1, 0.5), start < 2).log_weights
+        expected = first.state_energy(start) - last.state_energy(start)
+        torch.testing.assert_close(found.cpu(), expected, atol=2e-3, rtol=0)
 
 
 def test_threads_do_not_change_the_chains():
-    sampler, threads = CompiledSampler(random_machine(40, 30, 0.3)), torch.get_num_threads()
+    machine, threads = random_machine(40, 30, 0.3), torch.get_num_threads()
 
     def run(n_threads):
         torch.set_num_threads(n_threads)
-        return sampler.run(torch.zeros(301, 40), torch.Generator().manual_seed(0), 5).visible
+        generator = torch.Generator().manual_seed(0)
+        return CPUSampler(machine).run(torch.zeros(301, 40), generator, 5).states
 
     assert torch.equal(run(1), run(threads))
 
@@ -90,7 +132,7 @@ def test_diverged_weights_are_named():
     machine = random_machine(4, 3)
     machine.weights[1, 1] = torch.nan
     with pytest.raises(FloatingPointError, match="learning rate"):
-        CompiledSampler(machine)
+        CPUSampler(machine)
 
 
 @pytest.mark.parametrize("centre", [0.0, 0.3])
@@ -104,5 +146,16 @@ def test_gradient_equals_autograd_with_phases_of_different_sizes(centre, generat
     centred = Machine(weights, a - weights @ nu.double(), b - mu.double() @ weights)
     (centred.free_energy(data).mean() - centred.free_energy(model).mean()).backward()
     phases = [Phase(rows, machine.hidden_field(rows).sigmoid()) for rows in (data, model)]
-    for found, expected in zip(loss_gradient(*phases, mu, nu), (weights, a, b), strict=True):
+    gradient = loss_gradient(machine, *phases, torch.cat([mu, nu]))
+    for found, expected in zip(gradient, (weights, a, b), strict=True):
         torch.testing.assert_close(found.double(), expected.grad, atol=1e-4, rtol=0)
+
+
+def test_the_gradient_of_links_is_a_difference_of_centred_moments(generator):
+    data, model, centres = *coin_flips(30, 9, generator).split([10, 20]), torch.linspace(0, 1, 9)
+    moments = [(rows - centres).T @ (rows - centres) / len(rows) for rows in (data, model)]
+    phases = [Phase(rows, rows[:, 5:]) for rows in (data, model)]
+    found = loss_gradient(random_machine(5, 4, links=2), *phases, centres)
+    expected = moments[1] - moments[0]
+    torch.testing.assert_close(found.hidden_links, expected[5:, 5:], atol=1e-4, rtol=0)
+    torch.testing.assert_close(found.visible_links, expected[:5, :5], atol=1e-4, rtol=0)

@@ -7,7 +7,8 @@ from oracles import clustered_rows, log_unnormalised, random_machine
 
 import gencomp
 from gencomp import RBM, InputError
-from gencomp.gibbs import rounding
+from gencomp.gibbs.cpu import rounding
+from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.partition import journal
 from gencomp.partition.annealing import Tempering, anneal, linear_schedule
@@ -112,12 +113,11 @@ def test_rounded_weights_are_corrected_for(monkeypatch, generator):
     monkeypatch.setattr(rounding, "COARSEST_STEP", 1.0)
     monkeypatch.setattr(rounding, "SPAN_IN_STEPS", 40)
     machine = random_machine(8, 8)
-    rounded = machine._replace(weights=rounding.RoundedWeights(machine.weights).values())
+    rounded = make_sampler(machine).sampled_machine()
     assert abs(exact_log_partition(rounded) - exact_log_partition(machine)) > 0.1
     base = Base(torch.zeros(8), torch.zeros(8))
-    run = anneal(
-        Tempering(machine, [base]), base.sample(20_000, generator), linear_schedule(100), 0
-    )
+    path = Tempering(machine, [base])
+    run = anneal(path, path.start(20_000, generator), linear_schedule(100), 0)
     found = float(base.log_partition()) + summarise(run.log_weights).log_mean
     assert found == pytest.approx(exact_log_partition(machine), abs=0.02)
 

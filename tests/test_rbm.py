@@ -10,7 +10,7 @@ from gencomp import RBM
 from gencomp.codes import to_codes
 from gencomp.data.splits import Rows, Splits
 from gencomp.gibbs.machine import Machine
-from gencomp.models.rbm import PAPER
+from gencomp.models.contrastive import PAPER
 from gencomp.partition.balancing import rebalanced
 from gencomp.partition.enumeration import exact_log_partition
 from gencomp.training import train

@@ -1,4 +1,4 @@
-"""A validation likelihood for an RBM while it trains."""
+"""A validation likelihood for a Boltzmann machine while it trains."""
 
 from typing import Any
 
@@ -25,7 +25,6 @@ class AnnealedImportanceSampling(Callback):
         updates = trainer.num_training_batches * (trainer.check_val_every_n_epoch or 1)
         work = updates * len(model.chains) * (model.options.k + SWEEPS_LIKE_A_GRADIENT)
         generator = stream(model.seed, "curve", trainer.global_step)
-        states = model.chains.to(torch.uint8)
         model.running_log_z = rough_log_partition(
-            model.machine, states, WORK_SHARE * work, generator
+            model.machine, model.chain_rows, WORK_SHARE * work, generator
         )

@@ -1,10 +1,11 @@
-"""The last stage of an RBM's training."""
+"""The last stage of a Boltzmann machine's training."""
 
 from typing import Any
 
 from lightning.pytorch import Callback
 
 from gencomp.codes import spread
+from gencomp.gibbs.devices import make_sampler
 from gencomp.partition.balancing import rebalanced
 from gencomp.progress import progress_bar
 from gencomp.seeds import stream
@@ -17,12 +18,12 @@ class BalanceModes(Callback):
         self.rounds = rounds
 
     def on_fit_end(self, trainer: Any, model: Any) -> None:
+        model.to(trainer.strategy.root_device)  # Lightning has moved it to the CPU by now
         generator = stream(model.seed, "balance")
-        rows = model.completed(
-            spread(trainer.datamodule.rows.train, 20_000).to(model.device), generator
-        ).visible
+        rows = spread(trainer.datamodule.rows.train, 20_000).to(model.device)
+        rows = model.completed(make_sampler(model.machine), rows, generator)
         for _ in progress_bar(range(self.rounds), "balancing modes", self.rounds):
             machine = rebalanced(model.machine, rows, generator)
             if machine is None:
                 break
-            model.machine = machine
+            model.set_biases(machine.biases)

@@ -1,1 +1,1 @@
-"""Restricted Boltzmann machines as tensors, and the Gibbs sweep."""
+"""Boltzmann machines as tensors, and the Gibbs sweep."""

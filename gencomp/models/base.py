@@ -131,6 +131,10 @@ class Model(LightningModule, ABC, Generic[Options]):
         """Options that `compare` selects among on validation, at each size."""
         return [{}]
 
+    def details(self) -> dict[str, Any]:
+        """What a run's result says of this family alone."""
+        return {}
+
     @property
     def row_width(self) -> int:
         """Floats that a query holds for each row, if more than one a variable."""

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from gencomp.codes import MISSING, any_missing, by_chunks, fill
-from gencomp.gibbs.machine import Machine
-from gencomp.gibbs.sampler import make_sampler
+from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.devices import make_sampler
 from gencomp.models.base import Model, Options
 from gencomp.models.likelihood import Likelihood
 from gencomp.partition.conditioning import Conditioned, Effort
@@ -29,7 +29,7 @@ class EnergyModel(Model[Options]):
     weights: Tensor  # (visible, hidden)
     visible_bias: Tensor
     hidden_bias: Tensor
-    chains: Tensor  # (chains, visible), persistent
+    chains: Tensor  # (chains, state width), persistent
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -43,20 +43,30 @@ class EnergyModel(Model[Options]):
         self.require_fitted()
         return Machine(self.weights.detach(), self.visible_bias.detach(), self.hidden_bias.detach())
 
-    @machine.setter
-    def machine(self, machine: Machine) -> None:
-        for own, tensor in zip(self.machine, machine, strict=True):
-            own.copy_(tensor)
+    def set_biases(self, biases: Base) -> None:
+        self.visible_bias.copy_(biases.visible_bias)
+        self.hidden_bias.copy_(biases.hidden_bias)
+
+    @property
+    def chain_rows(self) -> Tensor:
+        """The visible units of the persistent chains."""
+        return self.chains[:, : self.n_variables].to(torch.uint8)
+
+    @property
+    def rows_are_exact(self) -> bool:
+        """Whether the hidden units of a complete row are summed out exactly."""
+        return True
 
     @property
     def route(self) -> Route:
         """What queries anneal along, fitted once for these weights."""
-        machine, typical = self.machine, self.chains.to(torch.uint8)
-        if self._route is None or self._route[0] != digest(*machine):
+        machine, typical = self.machine, self.chain_rows
+        key = digest(*machine, self.device)
+        if self._route is None or self._route[0] != key:
             generator = stream(self.seed, "route")
             if not len(typical):
-                typical = scout(machine, 256, self.seed).visible.to(torch.uint8)
-            self._route = (digest(*machine), balanced_route(machine, typical, generator))
+                typical = machine.visible_of(scout(machine, 256, self.seed).states).to(torch.uint8)
+            self._route = (key, balanced_route(machine, typical, generator))
         return self._route[1]
 
     @property
@@ -68,7 +78,7 @@ class EnergyModel(Model[Options]):
         self, options: PartitionOptions, rows: Tensor | None = None, folder: Path | None = None
     ) -> LogPartition:
         rows = self.known_rows if rows is None else rows
-        found = estimate_log_partition(self.machine, options, rows, self.chains, folder)
+        found = estimate_log_partition(self.machine, options, rows, self.chain_rows, folder)
         self._log_z = (digest(*self.machine), found)
         return found
 
@@ -85,7 +95,7 @@ class EnergyModel(Model[Options]):
     def likelihood(self, x: Any) -> Likelihood:
         codes = self.encode(x)
         log_z = self._ensure_log_z(codes)
-        kind = "estimate" if any_missing(codes) else log_z.kind
+        kind = log_z.kind if self.rows_are_exact and not any_missing(codes) else "estimate"
         return Likelihood(self._query(self._log_prob, codes), kind, log_z)
 
     def log_prob(self, x: Any) -> Tensor:
@@ -102,7 +112,7 @@ class EnergyModel(Model[Options]):
         return mixed_samples(machine, self.route, n or 1, max(steps, 20), generator)
 
     def hidden_features(self, x: Any) -> Tensor:
-        """(rows, hidden): P(h = 1 | v), with missing values at their marginals."""
+        """(rows, hidden): P(h = 1 | v), by mean field if linked, with missing values at their marginals."""
         return self._query(self._hidden_means, self.encode(x))
 
     def gibbs(self, v: Any, sweeps: int = 1, seed: int | None = None) -> Tensor:
@@ -113,7 +123,12 @@ class EnergyModel(Model[Options]):
                 "gibbs takes complete states and a count of sweeps; see sample(given=)."
             )
         generator = torch.default_generator if seed is None else stream(seed, "gibbs")
-        return self._query(lambda part: sampler.run(part, generator, sweeps).visible, codes)
+
+        def sweep(part: Tensor) -> Tensor:
+            swept = sampler.run(sampler.machine.states_for(part, generator), generator, sweeps)
+            return sampler.machine.visible_of(swept.states)
+
+        return self._query(sweep, codes)
 
     @property
     def row_width(self) -> int:
@@ -128,19 +143,28 @@ class EnergyModel(Model[Options]):
         return log_prob.masked_fill_((codes == MISSING).all(dim=1), 0.0)
 
     def _log_sums(self, codes: Tensor, effort: float) -> Tensor:
-        """log Σ exp(-F(v)) over each row's missing values."""
-        budget = Effort.for_sums(self.machine, effort)
-        return self._anneal(Conditioned.log_sums, codes, -self.machine.free_energy(codes), budget)
+        """log Σ exp(-E(v, h)) over the hidden units and each row's missing values."""
+        sums = codes.new_zeros(len(codes), dtype=torch.float64)
+        if (complete := (codes != MISSING).all(dim=1)).any():
+            sums[complete] = self._complete_log_sums(codes[complete], effort)
+        return self._anneal(
+            Conditioned.log_sums, codes, sums, Effort.for_sums(self.machine, effort)
+        )
+
+    def _complete_log_sums(self, codes: Tensor, effort: float) -> Tensor:
+        return -self.machine.free_energy(codes)
 
     def _marginals(self, codes: Tensor) -> Tensor:
         budget = Effort.for_means(self.machine, self.effort)
         return fill(codes, self._anneal(Conditioned.means, codes, codes.float(), budget))
 
     def _hidden_means(self, codes: Tensor) -> Tensor:
-        return self.machine.hidden_field(self._marginals(codes)).sigmoid()
+        return self.machine.mean_field(self._marginals(codes)).sigmoid()
 
     def _means(self, codes: Tensor) -> Tensor:
-        return self.machine.visible_field(self._hidden_means(codes)).sigmoid()
+        machine, visible = self.machine, self._marginals(codes)
+        hidden = machine.mean_field(visible).sigmoid()
+        return machine.transposed().mean_field(hidden, visible).sigmoid()
 
     def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
         budget = Effort.for_sums(self.machine, self.effort)

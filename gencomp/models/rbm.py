@@ -1,199 +1,21 @@
-"""The restricted Boltzmann machine, trained by (persistent) contrastive divergence."""
+"""The restricted Boltzmann machine."""
 
-import math
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-import torch
-from lightning.pytorch import Callback
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from torch import Tensor, nn
-
-from gencomp.callbacks.ais import AnnealedImportanceSampling
-from gencomp.callbacks.balancing import BalanceModes
-from gencomp.codes import MISSING, any_missing, as_tensor, fill, rates, spread
-from gencomp.draws import bernoulli
-from gencomp.gibbs.gradients import Phase, loss_gradient
-from gencomp.gibbs.machine import Machine
-from gencomp.gibbs.reference import Swept, TorchSampler
-from gencomp.gibbs.sampler import make_sampler
-from gencomp.models.base import VALIDATION, ModelOptions, Problem
-from gencomp.models.energy import EnergyModel
-from gencomp.seeds import stream
-from gencomp.settings import InputError
+from gencomp.models.base import Problem
+from gencomp.models.contrastive import ContrastiveModel, ContrastiveOptions
 
 
-class RBMOptions(ModelOptions):
-    n_hidden: PositiveInt = 900
-    persistent: bool = True  # PCD-k; or CD-k, whose chains start from the batch
-    k: PositiveInt = 10
-    n_chains: PositiveInt = 256
-    burn_in: NonNegativeInt = 0
-    optimizer: Literal["adam", "sgd"] = "adam"
-    learning_rate: PositiveFloat = 0.007
-    momentum: float = Field(0.0, ge=0, lt=1)
-    decay: bool = True  # the learning rate falls linearly to zero
-    weight_decay: NonNegativeFloat = 0.0
-    sparsity: NonNegativeFloat = 0.0
-    clip_norm: PositiveFloat | None = None
-    centred: bool = True
-    weight_scale: PositiveFloat = 0.01  # at the start
-    hidden_bias: float = -4.0  # at the start; few active units mix and generalise better
-    balancing_rounds: NonNegativeInt = 5
-
-
-PAPER = {
-    "epochs": 150, "batch_size": 64, "patience": None, "k": 20, "n_chains": 100, "burn_in": 2000,
-    "optimizer": "sgd", "learning_rate": 0.01, "momentum": 0.5, "decay": False,
-    "weight_decay": 2e-4, "clip_norm": 10.0, "centred": False, "hidden_bias": 0.0,
-    "balancing_rounds": 0,
-}  # fmt: skip
-QUICK = {"k": 4, "learning_rate": 0.012, "balancing_rounds": 3}
-WARM_UP = 100  # updates
-IMPUTING_SWEEPS = 10
-
-
-class RBM(EnergyModel[RBMOptions]):
+class RBM(ContrastiveModel[ContrastiveOptions]):
     """p(v) = Σ_h exp(a·v + b·h + v·W·h) / Z."""
 
     family = "rbm"
-    options_class = RBMOptions
-    validations = 20
-    visible_rates: Tensor  # of the training rows
-    hidden_rates: Tensor  # likewise, as a running mean
-    running_log_z: float | None = None  # the AIS callback's, for the validation curve
+    options_class = ContrastiveOptions
 
     @classmethod
     def from_weights(cls, weights: Any, visible_bias: Any, hidden_bias: Any) -> Self:
         """Anyone's RBM over units of 0 and 1, with `weights` of shape (visible, hidden)."""
-        matrix, *biases = (
-            as_tensor(values).float() for values in (weights, visible_bias, hidden_bias)
-        )
-        given = Machine(matrix, *(bias.flatten() for bias in biases))
-        sizes = (len(given.visible_bias), len(given.hidden_bias))
-        if matrix.shape != sizes or not matrix.numel():
-            raise InputError(
-                f"weights must be (visible, hidden) = {sizes}, not {tuple(matrix.shape)}."
-            )
-        if not all(tensor.isfinite().all() for tensor in given):
-            raise InputError("The weights and biases must be finite.")
-        rbm = cls(n_hidden=sizes[1])
-        rbm.n_variables = sizes[0]
-        rbm.allocate({"chains": torch.empty(0)})
-        rbm.machine = given
-        return rbm
+        return cls._holding(weights, visible_bias, hidden_bias)
 
-    def defaults(self, problem: Problem) -> dict[str, Any]:
-        n_hidden = max(1, (problem.ceiling - problem.n_variables) // (problem.n_variables + 1))
-        if problem.recipe == "paper":
-            return PAPER | {"n_hidden": n_hidden}
-        n_hidden = self.given.get("n_hidden", n_hidden)
-        n_weights = n_hidden * problem.n_variables
-        length: dict[str, Any] = problem.batching(min(7000, max(1500, problem.n_rows // 4)), 512)
-        if problem.recipe == "quick":
-            length = problem.batching(1200, 256) | QUICK
-        return length | {
-            "n_hidden": n_hidden,
-            "n_chains": max(128, length["batch_size"]),
-            "sparsity": min(1e-3, 2.5 / problem.n_rows),  # a Laplace prior on the weights
-            "weight_decay": min(2e-3, 5 / problem.n_rows),
-            # Under that prior, small weights on rarely active units would never leave zero.
-            "weight_scale": round(min(0.3, max(0.01, 8 / math.sqrt(n_weights))), 3),
-            "hidden_bias": -1.0 if n_hidden < 100 else -2.0 if problem.n_rows < 20_000 else -4.0,
-            # With many rows the prior suffices, and a noisy curve could only stop us too early.
-            "patience": 10 if problem.n_rows < 20_000 else None,
-        }
-
-    def build(self, rows: Tensor) -> None:
-        options, generator = self.options, stream(self.seed, "start")
-        self.allocate({"chains": torch.empty(options.n_chains)})
-        self.known_rows = rows
-        self.visible_rates.copy_(rates(rows))
-        self.weights.normal_(std=options.weight_scale, generator=generator)
-        self.visible_bias.copy_(self.visible_rates.logit())
-        self.hidden_bias.fill_(options.hidden_bias)
-        self.hidden_rates.copy_(self.hidden_bias.sigmoid())
-        start = bernoulli(self.visible_rates.expand(options.n_chains, -1), generator)
-        self.chains.copy_(make_sampler(self.machine).run(start, generator, options.burn_in).visible)
-
-    def allocate(self, state: dict[str, Tensor]) -> None:
-        n_visible, n_hidden = self.n_variables, self.options.n_hidden
-        self.weights = nn.Parameter(torch.empty(n_visible, n_hidden), requires_grad=False)
-        self.visible_bias = nn.Parameter(torch.empty(n_visible), requires_grad=False)
-        self.hidden_bias = nn.Parameter(torch.empty(n_hidden), requires_grad=False)
-        self.register_buffer("chains", torch.empty(len(state["chains"]), n_visible))
-        self.register_buffer("visible_rates", torch.full((n_visible,), 0.5))
-        self.register_buffer("hidden_rates", torch.full((n_hidden,), 0.5))
-
-    def configure_callbacks(self) -> list[Callback]:
-        balancing = BalanceModes(self.options.balancing_rounds)
-        return [*super().configure_callbacks(), AnnealedImportanceSampling(), balancing]
-
-    @property
-    def validation_noise(self) -> float:
-        return 0.002 * math.sqrt(self.weights.numel())
-
-    def configure_optimizers(self) -> Any:
-        options = self.options
-        groups: list[dict[str, Any]] = [
-            {"params": [self.weights], "weight_decay": options.weight_decay},
-            {"params": [self.visible_bias, self.hidden_bias]},
-        ]
-        if options.optimizer == "sgd":
-            return torch.optim.SGD(groups, options.learning_rate, options.momentum, fused=True)
-        return torch.optim.Adam(groups, options.learning_rate, (options.momentum, 0.99), fused=True)
-
-    def training_step(self, batch: Tensor) -> None:
-        options, generator = self.options, stream(self.seed, "update", self.global_step)
-        sampler = make_sampler(self.machine)
-        data = self.completed(batch, generator, sampler)
-        model = sampler.run(
-            self.chains if options.persistent else data.visible, generator, options.k
-        )
-        if options.persistent:
-            self.chains = model.visible
-        else:
-            self.chains = spread(model.visible, options.n_chains)
-        phases = [Phase(swept.visible, swept.hidden_field.sigmoid_()) for swept in (data, model)]
-        self.hidden_rates.lerp_(phases[0].hidden.mean(dim=0), 0.01)
-        centres = (self.visible_rates * options.centred, self.hidden_rates * options.centred)
-        self._descend(loss_gradient(phases[0], phases[1], *centres), *centres)
-
-    def completed(
-        self, codes: Tensor, generator: torch.Generator, sampler: TorchSampler | None = None
-    ) -> Swept:
-        """Training rows with their missing values drawn from the model."""
-        sampler = sampler or make_sampler(self.machine)
-        if not any_missing(codes):
-            return sampler.run(codes, generator, sweeps=0)
-        guess = fill(codes, bernoulli(self.visible_rates.expand(len(codes), -1), generator))
-        return sampler.run(guess, generator, IMPUTING_SWEEPS, held=codes != MISSING)
-
-    def _descend(self, gradient: Machine, visible_centre: Tensor, hidden_centre: Tensor) -> None:
-        options, optimizer = self.options, self.trainer.optimizers[0]
-        self.weights.grad, self.visible_bias.grad, self.hidden_bias.grad = gradient
-        if options.sparsity:
-            gradient.weights.add_(self.weights.sign(), alpha=options.sparsity)
-        if options.clip_norm:
-            nn.utils.clip_grad_norm_(self.parameters(), options.clip_norm)
-        if options.decay:
-            updates = options.epochs * self.trainer.num_training_batches
-            share = min((self.global_step + 1) / WARM_UP, max(0, 1 - self.global_step / updates))
-            for group in optimizer.param_groups:
-                group["lr"] = share * options.learning_rate
-
-        def shift_biases(sign: int) -> None:
-            if options.centred:
-                self.visible_bias.addmv_(self.weights, hidden_centre, alpha=sign)
-                self.hidden_bias.addmv_(self.weights.T, visible_centre, alpha=sign)
-
-        shift_biases(+1)  # the gradient is for the biases of the centred energy
-        self.optimizers().step()  # type: ignore[union-attr]
-        shift_biases(-1)
-
-    def validation_step(self, batch: Tensor) -> None:
-        if self.trainer.state.fn != "fit":
-            super().validation_step(batch)
-        elif self.running_log_z is not None:
-            rows = spread(batch, 256 if any_missing(batch) else 2048)
-            score = self._log_sums(rows, effort=0.1).mean().item() - self.running_log_z
-            self.log(VALIDATION, score, batch_size=len(rows))
+    def most_hidden(self, problem: Problem) -> int:
+        return (problem.ceiling - problem.n_variables) // (problem.n_variables + 1)

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gencomp.draws import bernoulli
 from gencomp.gibbs.machine import Base, Machine
-from gencomp.gibbs.sampler import make_sampler
+from gencomp.gibbs.devices import make_sampler
 from gencomp.partition.journal import Journal
 from gencomp.partition.route import Route
 from gencomp.seeds import stream
@@ -17,7 +18,7 @@ SEGMENTS = 40  # a run reports progress, can resume and measures its variance th
 
 
 class Annealed(NamedTuple):
-    visible: Tensor  # (chains, visible), the end states
+    states: Tensor  # where the chains ended
     gains: Tensor  # (segments, chains), log weights in float64
     knots: np.ndarray  # (segments + 1,), β where the segments meet
 
@@ -28,7 +29,7 @@ class Annealed(NamedTuple):
 
 def anneal(
     path: "Tempering",
-    visible: Tensor,
+    states: Tensor,
     betas: np.ndarray,
     seed: int,
     name: str = "",
@@ -38,16 +39,16 @@ def anneal(
     """Annealed importance sampling in either direction: E[weight] = Z(last β) / Z(first β)."""
     journal = journal or Journal()
     cuts = np.unique(np.linspace(0, len(betas) - 1, segments + 1).round().astype(int))
-    visible, gains = journal.recall(name) or (visible, [])
+    states, gains = journal.recall(name, states.device) or (states, [])
     for first, last in journal.progress(list(pairwise(cuts)), len(gains), name):
-        visible, gain = path(visible, betas[first : last + 1], stream(seed, name, int(first)))
+        states, gain = path(states, betas[first : last + 1], stream(seed, name, int(first)))
         gains.append(gain.cpu())
-        journal.record(name, visible, gains)
-    return Annealed(visible, torch.stack(gains), betas[cuts])
+        journal.record(name, states, gains)
+    return Annealed(states, torch.stack(gains), betas[cuts])
 
 
 class Tempering:
-    """The path on which the weights grow as β·W while the biases follow a route.
+    """The path on which the weights and links grow with β while the biases follow a route.
 
     A route of one base gives the usual base^(1-β) · machine^β. Each stretch cuts straight across
     the knots inside it, which is a valid path too.
@@ -57,37 +58,45 @@ class Tempering:
         self, machine: Machine, route: Route, sweeps: int = 1, held: Tensor | None = None
     ) -> None:
         self.machine, self.base, self.sweeps, self.held = machine, route[0], sweeps, held
-        self.knots = torch.stack([torch.cat(biases) for biases in (*route, machine[1:])]).double()
+        self.knots = [
+            Base(*(bias.double() for bias in biases)) for biases in (*route, machine.biases)
+        ]
+
+    def start(self, n: int, generator: torch.Generator) -> Tensor:
+        """`n` states drawn from the base."""
+        layers = self.base[: 1 if self.machine.is_restricted else 2]
+        return torch.cat([bernoulli(bias.sigmoid().expand(n, -1), generator) for bias in layers], 1)
 
     def __call__(
-        self, visible: Tensor, betas: np.ndarray, generator: torch.Generator
+        self, states: Tensor, betas: np.ndarray, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
         """Carry states along a stretch of β. Return them with the log weights gained on the way."""
         first, last = self._biases(betas[0]), self._biases(betas[-1])
-        slope = (last - first) / (betas[-1] - betas[0])
         at_zero, at_one = (
-            (first + (beta - betas[0]) * slope).float().split(list(self.machine.weights.shape))
+            Base(
+                *map(Tensor.float, first.towards(last, (beta - betas[0]) / (betas[-1] - betas[0])))
+            )
             for beta in (0, 1)
         )
-        sampler = make_sampler(Machine(self.machine.weights, *at_one), Base(*at_zero))
-        swept = sampler.run(visible, generator, self.sweeps, betas.tolist(), self.held)
+        sampler = make_sampler(self.machine.with_biases(at_one), at_zero)
+        swept = sampler.run(states, generator, self.sweeps, betas.tolist(), self.held)
 
         def rounding_gain(states: Tensor) -> Tensor:
-            """The sampler may round the weights. One more importance step ends at the real ones."""
-            rounded, real = sampler.sampled_machine().double(), self.machine.double()
-            return rounded.free_energy(states) - real.free_energy(states)
+            """The sampler rounds the weights. One more importance step ends at the real ones."""
+            rounded, real = sampler.sampled_machine(), self.machine.double()
+            return rounded.state_energy(states) - real.state_energy(states)
 
         log_weights = swept.log_weights
         if betas[0] == 1:
-            log_weights = log_weights - rounding_gain(visible)
+            log_weights = log_weights - rounding_gain(states.to(swept.states))
         if betas[-1] == 1:
-            log_weights = log_weights + rounding_gain(swept.visible)
-        return swept.visible, log_weights
+            log_weights = log_weights + rounding_gain(swept.states)
+        return swept.states, log_weights
 
-    def _biases(self, beta: float) -> Tensor:
+    def _biases(self, beta: float) -> Base:
         place = beta * (len(self.knots) - 1)
         before = min(int(place), len(self.knots) - 2)
-        return self.knots[before].lerp(self.knots[before + 1], place - before)
+        return self.knots[before].towards(self.knots[before + 1], place - before)
 
 
 def linear_schedule(steps: int) -> np.ndarray:

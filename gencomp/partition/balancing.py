@@ -1,4 +1,4 @@
-"""Give each mode of a trained RBM the share that it has in the data.
+"""Give each mode of a trained machine the share that it has in the data.
 
 As the learning rate falls, persistent chains stop moving between modes. Nothing then holds the
 modes' masses in place: they drift apart by several nats, and the likelihood loses as much.
@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 
 from gencomp.draws import draw_seed
 from gencomp.gibbs.machine import Machine
-from gencomp.gibbs.sampler import make_sampler
+from gencomp.gibbs.devices import make_sampler
 from gencomp.partition.annealing import Tempering, anneal, linear_schedule
 from gencomp.partition.route import KNOTS, balanced_route, drawn_from
 
@@ -28,18 +28,19 @@ def rebalanced(machine: Machine, rows: Tensor, generator: torch.Generator) -> Ma
     forwards from the base, are its log weight + log p_data(v) - log p*(v) + a constant. So a
     logistic regression with the log weight as offset finds what the biases lack.
     """
-    settled = (
-        make_sampler(machine).run(drawn_from(rows, 4 * CHAINS, generator), generator, 20).visible
-    )
-    path = Tempering(machine, balanced_route(machine, settled, generator))
+    sampler, drawn = make_sampler(machine), drawn_from(rows, 4 * CHAINS, generator)
+    settled = sampler.run(machine.states_for(drawn, generator), generator, 20).states
+    path = Tempering(machine, balanced_route(machine, machine.visible_of(settled), generator))
     betas, starts = linear_schedule(STEPS), settled[:CHAINS]
     reverse = anneal(path, starts, betas[::-1], draw_seed(generator), segments=KNOTS)
     forward = anneal(
-        path, path.base.sample(CHAINS, generator), betas, draw_seed(generator), segments=KNOTS
+        path, path.start(CHAINS, generator), betas, draw_seed(generator), segments=KNOTS
     )
 
-    units = torch.cat([forward.visible, settled])
-    units = torch.cat([units, machine.hidden_field(units).sigmoid()], dim=1).cpu()
+    states = torch.cat([forward.states, settled])
+    visible = machine.visible_of(states)
+    hidden = machine.hidden_field(visible, machine.hidden_of(states)).sigmoid()
+    units = torch.cat([visible, hidden], dim=1).cpu()
     units -= units[CHAINS:].mean(dim=0)
     directions = _principal_directions(units[CHAINS:], generator)
     offsets = torch.cat([forward.log_weights, -reverse.log_weights])
@@ -48,8 +49,8 @@ def rebalanced(machine: Machine, rows: Tensor, generator: torch.Generator) -> Ma
     if kept < 0.4:
         return None
     change = (directions @ (kept * slopes).float()).to(machine.weights)
-    visible, hidden = change.split(list(machine.weights.shape))
-    return Machine(machine.weights, machine.visible_bias + visible, machine.hidden_bias + hidden)
+    biases = torch.cat(machine.biases) + change
+    return machine.with_biases(biases.split(list(machine.weights.shape)))
 
 
 def _principal_directions(centred: Tensor, generator: torch.Generator) -> Tensor:

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from gencomp.codes import by_chunks, chunks, spread
 from gencomp.draws import bernoulli
-from gencomp.gibbs.machine import Machine
+from gencomp.gibbs.machine import Machine, entropy
 from gencomp.partition.weights import log_mean_exp
 
 MEAN_FIELD_ITERATIONS = 40
@@ -26,16 +25,19 @@ class MeanField(NamedTuple):
 
 
 def mean_field(machine: Machine, starts: Tensor) -> MeanField:
-    """log Z ≥ H(q) - F(E_q[v]) for any factorised q, as softplus is convex. Ascend it."""
-    visible = starts.to(machine.weights)
+    """log Z ≥ H(q) - E_q[E(v, h)] for any factorised q. Ascend it, a layer at a time."""
+    visible, transposed = starts.to(machine.weights), machine.transposed()
+    hidden_field = machine.mean_field(visible)
     for _ in range(MEAN_FIELD_ITERATIONS):
-        field = machine.visible_field(machine.hidden_field(visible).sigmoid_())
-        before, visible = visible, field.sigmoid()
+        hidden, before = hidden_field.sigmoid_(), visible
+        field = transposed.mean_field(hidden, visible, passes=1)
+        visible = field.sigmoid()
+        hidden_field = machine.mean_field(visible, hidden, passes=1)
         if (visible - before).abs().max() < 1e-3:
             break
     field = field.double()
-    entropy = (softplus(field) - field * field.sigmoid()).sum(dim=1)
-    return MeanField(visible, entropy - machine.double().free_energy(field.sigmoid()))
+    energies = machine.double().free_energy(field.sigmoid(), hidden_field.double())
+    return MeanField(visible, entropy(field) - energies)
 
 
 def mass_around(machine: Machine, means: Tensor, generator: torch.Generator) -> float:
@@ -59,11 +61,13 @@ class Bounds:
         starts = [
             spread(other_starts, 64),
             off_and_on.expand(2, n_visible),
-            machine.visible_field(off_and_on.expand(2, n_hidden)).sigmoid(),
+            machine.transposed().mean_field(off_and_on.expand(2, n_hidden)).sigmoid(),
         ]
         n_starts = max(LIKELIEST, MEAN_FIELD_WORK // machine.weights.numel())
         self.likeliest, tops = [], []
         for states in state_sets:
+            if not machine.is_restricted:  # each score is then a mean-field ascent of its own
+                states = spread(states, 4 * n_starts)
             scores = -by_chunks(machine.free_energy, states, n_hidden)
             self.likeliest.append(states[scores.argsort(stable=True)[-LIKELIEST:]].float())
             starts += [self.likeliest[-1], spread(states, n_starts)]

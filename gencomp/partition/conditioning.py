@@ -1,4 +1,4 @@
-"""Queries on an RBM by annealing, with each row's observed values clamped."""
+"""Queries on a Boltzmann machine by annealing, with each row's observed values clamped."""
 
 import math
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from torch import Tensor
 
 from gencomp.codes import MISSING, fill, to_floats
 from gencomp.draws import choose, draw_seed
-from gencomp.gibbs.machine import Machine
-from gencomp.gibbs.sampler import make_sampler
+from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.devices import make_sampler
 from gencomp.partition.annealing import Tempering, anneal
 from gencomp.partition.route import Route
 from gencomp.partition.weights import evened_shares, log_mean_exp
@@ -29,6 +29,10 @@ class Effort(NamedTuple):
     @classmethod
     def for_sums(cls, machine: Machine, effort: float) -> "Effort":
         return cls._scaled(machine, effort, 2, 500, 0)
+
+    @classmethod
+    def for_hidden_sums(cls, machine: Machine, effort: float) -> "Effort":
+        return cls._scaled(machine, effort, 4, 30, 0)
 
     @classmethod
     def _scaled(cls, machine: Machine, effort: float, chains: int, *lengths: int) -> "Effort":
@@ -51,35 +55,40 @@ class Conditioned:
     def __init__(
         self,
         machine: Machine,
-        route: Route,
+        route: Route | None,
         codes: Tensor,
         effort: Effort,
         generator: torch.Generator,
     ) -> None:
+        """Without a route the rows are complete, and each starts from its own mean field."""
         self.shape, self.effort, self.generator = (len(codes), effort.chains), effort, generator
-        base = route[0]
-        self.log_z0 = base.log_partition(to_floats(codes))
-        repeated = codes.repeat_interleave(effort.chains, dim=0)
+        repeated, segments = codes.repeat_interleave(effort.chains, dim=0), 10
+        if route is None:
+            fields = machine.mean_field(codes).repeat_interleave(effort.chains, dim=0)
+            route, segments = [Base(machine.visible_bias, fields)], 1
+        self.log_z0 = route[0].log_partition(to_floats(repeated))[:: effort.chains]
         self.path = Tempering(machine, route, held=repeated != MISSING)
-        visible = fill(repeated, base.sample(len(repeated), generator))
+        states = self.path.start(len(repeated), generator)
+        machine.visible_of(states).copy_(fill(repeated, machine.visible_of(states)))
         annealed = anneal(
-            self.path, visible, schedule(effort.steps), draw_seed(generator), segments=10
+            self.path, states, schedule(effort.steps), draw_seed(generator), segments=segments
         )
-        self.visible = annealed.visible
+        self.states = annealed.states
         self.log_weights = annealed.log_weights.view(self.shape).to(codes.device)
 
     def log_sums(self) -> Tensor:
-        """log Σ exp(-F(v)) over each row's missing values."""
+        """log Σ exp(-E(v, h)) over the hidden units and each row's missing values."""
         return self.log_z0 + log_mean_exp(self.log_weights)
 
     def draw(self) -> Tensor:
         chosen = choose(self.log_weights.softmax(dim=1), self.generator)
-        return self.visible.unflatten(0, self.shape)[torch.arange(len(chosen)), chosen]
+        visible = self.path.machine.visible_of(self.states)
+        return visible.unflatten(0, self.shape)[torch.arange(len(chosen)), chosen]
 
     def means(self) -> Tensor:
-        """P(v = 1 | h), averaged over further clamped sweeps and over the chains by weight."""
+        """P(v = 1 | the rest), averaged over further clamped sweeps and over the chains by weight."""
         swept = make_sampler(self.path.machine).run(
-            self.visible, self.generator, self.effort.sweeps, held=self.path.held, average=True
+            self.states, self.generator, self.effort.sweeps, held=self.path.held, average=True
         )
         assert swept.means is not None
         shares = evened_shares(self.log_weights, 1.8 * math.sqrt(self.effort.chains)).float()

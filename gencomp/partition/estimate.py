@@ -41,14 +41,14 @@ def estimate_log_partition(
     chains: Tensor | None = None,
     folder: Path | None = None,
 ) -> LogPartition:
-    """`rows` (codes) and the persistent `chains` give the base rates and start the checks.
+    """`rows` (codes) and the persistent `chains` (visible units) give the base rates and start the checks.
 
     With a `folder`, an interrupted estimate resumes from the journal that it left there.
     """
     cost = enumeration_cost(machine)
     if options.method == "exact" and cost > LARGEST_ENUMERATION:
-        units = min(machine.weights.shape)
-        raise InputError(f"A layer of {units} units is too large to enumerate; use method=ais.")
+        size = "×".join(map(str, machine.weights.shape))
+        raise InputError(f"A machine of {size} units is too large to enumerate; use method=ais.")
     unbudgeted = options.method == "auto" and options.steps is None
     if options.method == "exact" or (unbudgeted and cost <= CHEAP_ENUMERATION):
         return LogPartition(exact_log_partition(machine))
@@ -77,16 +77,16 @@ def rough_log_partition(
     if work > 1.5 * route_work:
         route, work = balanced_route(machine, states, generator, 10, 512), work - route_work
     path, betas = Tempering(machine, route), linear_schedule(max(50, int(work / 64)))
-    start = path.base.sample(64, generator)
+    start = path.start(64, generator)
     run = anneal(path, start, betas, draw_seed(generator), segments=len(route))
     return float(path.base.log_partition()) + float(log_mean_exp(run.log_weights))
 
 
 def scout(machine: Machine, n_chains: int, seed: int, journal: Journal | None = None) -> Annealed:
     """A short run from a uniform base, whose chains can fall into modes unlike any data."""
-    uniform = Base(*(torch.zeros_like(bias) for bias in machine[1:]))
-    start, betas = uniform.sample(n_chains, stream(seed, "scouts")), linear_schedule(PILOT_STEPS)
-    return anneal(Tempering(machine, [uniform]), start, betas, seed, "scouting", journal)
+    path = Tempering(machine, [Base(*map(torch.zeros_like, machine.biases))])
+    start, betas = path.start(n_chains, stream(seed, "scouts")), linear_schedule(PILOT_STEPS)
+    return anneal(path, start, betas, seed, "scouting", journal)
 
 
 class _Estimator:
@@ -102,8 +102,9 @@ class _Estimator:
         self.scouted = (
             sum(machine.weights.shape) * math.log(2) + summarise(scouts.log_weights).log_mean
         )
-        self.bounds = Bounds(machine, list(starts.values()), scouts.visible)
-        typical = next(iter(starts.values()), scouts.visible.to(torch.uint8))
+        scouted_rows = machine.visible_of(scouts.states)
+        self.bounds = Bounds(machine, list(starts.values()), scouted_rows)
+        typical = next(iter(starts.values()), scouted_rows.to(torch.uint8))
         if options.base == "balanced" and options.method != "sis":
             route = balanced_route(machine, typical, stream(options.seed, "route"))
         else:
@@ -114,14 +115,14 @@ class _Estimator:
     def log_z0(self) -> float:
         return float(self.path.base.log_partition())
 
-    def _anneal(self, visible: Tensor, betas: np.ndarray, name: str) -> Annealed:
+    def _anneal(self, states: Tensor, betas: np.ndarray, name: str) -> Annealed:
         name = f"{name}, {len(betas) - 1:,} temperatures"
-        return anneal(self.path, visible, betas, self.options.seed, name, self.journal)
+        return anneal(self.path, states, betas, self.options.seed, name, self.journal)
 
     def _forward(self, betas: np.ndarray, name: str = "forward") -> Annealed:
         n = self.options.chains * self.options.repeats
-        visible = self.path.base.sample(n, stream(self.options.seed, "base", name, len(betas)))
-        return self._anneal(visible, betas, name)
+        states = self.path.start(n, stream(self.options.seed, "base", name, len(betas)))
+        return self._anneal(states, betas, name)
 
     def run(self) -> LogPartition:
         options = self.options
@@ -170,12 +171,15 @@ class _Estimator:
         generator = stream(self.options.seed, "reverse starts", len(betas))
         # Drawn by weight, the end states are as near to samples of the model as we can get.
         drawn = torch.multinomial(forward.log_weights.softmax(dim=0), n, True, generator=generator)
-        starts = {name: drawn_from(states, n, generator) for name, states in self.starts.items()}
-        starts["end states"] = forward.visible[drawn]
+        starts = {
+            name: self.machine.states_for(drawn_from(rows, n, generator), generator)
+            for name, rows in self.starts.items()
+        }
+        starts["end states"] = forward.states[drawn]
         states = torch.cat(list(starts.values()))
         weights = self._anneal(states, betas[::-1], "reverse").log_weights
         reverse = self.log_z0 - log_mean_exp(weights.view(len(starts), n))
-        bounds, mode = self.bounds.given(forward.visible, generator)
+        bounds, mode = self.bounds.given(self.machine.visible_of(forward.states), generator)
         best_row = self.bounds.best_row
         return replace(
             result,

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from gencomp.files import atomic
+from gencomp.files import atomic, serialised
 from gencomp.progress import progress_bar
 
 SECONDS_BETWEEN_SAVES = 10.0
@@ -23,22 +23,22 @@ class Journal:
         self.path, self.show_progress = path, show_progress
         self.runs: dict[str, Any] = {}
         if path and path.exists():
-            self.runs = torch.load(path, weights_only=True)
+            self.runs = torch.load(path, map_location="cpu", weights_only=True)
         self.saved_at = time.monotonic()
 
-    def recall(self, name: str) -> tuple[Tensor, list[Tensor]] | None:
+    def recall(self, name: str, device: torch.device) -> tuple[Tensor, list[Tensor]] | None:
         if name not in self.runs:
             return None
-        visible, gains = self.runs[name]
-        return visible.float(), list(gains)
+        states, gains = self.runs[name]
+        return states.to(device).float(), list(gains)
 
-    def record(self, name: str, visible: Tensor, gains: list[Tensor]) -> None:
+    def record(self, name: str, states: Tensor, gains: list[Tensor]) -> None:
         if self.path is None:
             return
-        self.runs[name] = (visible.bool(), list(gains))
+        self.runs[name] = (states.bool(), list(gains))
         if time.monotonic() - self.saved_at >= SECONDS_BETWEEN_SAVES:
             with atomic(self.path) as partial:
-                torch.save(self.runs, partial)
+                partial.write_bytes(serialised(self.runs))
             self.saved_at = time.monotonic()
 
     def progress(self, items: list[Item], done: int, name: str) -> Iterable[Item]:

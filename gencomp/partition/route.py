@@ -1,4 +1,4 @@
-"""Biases for each temperature that keep an RBM's modes in proportion while it melts.
+"""Biases for each temperature that keep a machine's modes in proportion while it melts.
 
 On the straight path from base to model, a mode's share changes with β by its entropy: by tens of
 nats between kinds of image. Chains stop moving between modes well before β = 1, so they arrive in
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gencomp.codes import rates, spread
 from gencomp.gibbs.machine import Base, Machine
-from gencomp.gibbs.sampler import make_sampler
+from gencomp.gibbs.devices import make_sampler
 
 KNOTS = 20
 CHAINS = 1024
@@ -26,7 +26,7 @@ Route = list[Base]  # at β = 0, 1 / n, ..., (n - 1) / n; the machine's own bias
 def rate_base(machine: Machine, states: Tensor, kind: str = "matched") -> Base:
     """The states' rates for both layers, for the visible one (`data`) or for none (`uniform`)."""
     visible = rates(states).logit().to(machine.weights)
-    hidden = machine.hidden_field(spread(states, 2048)).sigmoid().mean(dim=0).logit(eps=1e-3)
+    hidden = machine.mean_field(spread(states, 2048)).sigmoid().mean(dim=0).logit(eps=1e-3)
     return Base(visible * (kind != "uniform"), hidden * (kind not in ("uniform", "data")))
 
 
@@ -37,16 +37,18 @@ def balanced_route(
     knots: int = KNOTS,
     chains: int = CHAINS,
 ) -> Route:
-    """Melt chains that start from `states`, fitting the biases' direction at each knot."""
+    """Melt chains that start from these visible `states`, fitting the biases' direction at each knot."""
     sizes = list(machine.weights.shape)
-    goal, biases = torch.cat(rate_base(machine, states)), torch.cat(machine[1:])
-    visible, route = drawn_from(states, chains, generator), []
+    goal, biases = torch.cat(rate_base(machine, states)), torch.cat(machine.biases)
+    states, route = machine.states_for(drawn_from(states, chains, generator), generator), []
+    unbiased = machine.with_biases(torch.zeros_like(biases).split(sizes))
     for knot in range(knots, 0, -1):
         beta = knot / knots
-        tempered = Machine(beta * machine.weights, *biases.split(sizes))
-        swept = make_sampler(tempered).run(visible, generator, SWEEPS_A_KNOT)
-        visible, hidden = swept.visible, swept.hidden_field.sigmoid()
-        coupling = ((swept.hidden_field - tempered.hidden_bias) * hidden).sum(dim=1) / beta
+        tempered = machine.with_biases(biases.split(sizes), beta)
+        swept = make_sampler(tempered).run(states, generator, SWEEPS_A_KNOT)
+        states = swept.states
+        visible, hidden = machine.visible_of(states), swept.hidden_field.sigmoid()
+        coupling = -unbiased.energy(visible, hidden).float()
         units = torch.cat([visible, hidden], dim=1)
         straight = (biases - goal) / beta
         biases = biases - (straight - _ridge(units, coupling + units @ straight)) / knots

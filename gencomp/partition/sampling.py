@@ -1,4 +1,4 @@
-"""Samples of an RBM from annealed chains. Plain Gibbs chains would stay in their first mode."""
+"""Samples from annealed chains. Plain Gibbs chains would stay in their first mode."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch import Tensor
 from gencomp.codes import by_chunks
 from gencomp.draws import draw_seed
 from gencomp.gibbs.machine import Machine
-from gencomp.gibbs.sampler import make_sampler
+from gencomp.gibbs.devices import make_sampler
 from gencomp.partition.annealing import Tempering, anneal, linear_schedule
 from gencomp.partition.route import KNOTS, Route
 from gencomp.partition.weights import evened_shares
@@ -21,7 +21,7 @@ def mixed_samples(
     path = Tempering(machine, route)
     n_units = sum(machine.weights.shape)
     size = max(256, min(4 * n, POOL_UNITS // n_units))
-    start, betas = path.base.sample(size, generator), linear_schedule(steps)
+    start, betas = path.start(size, generator), linear_schedule(steps)
     pool = anneal(path, start, betas, draw_seed(generator), segments=KNOTS)
     shares = evened_shares(pool.log_weights, min(n, size / 4))
     marks = (torch.randperm(n, generator=generator) + torch.rand((), generator=generator)) / n
@@ -29,6 +29,7 @@ def mixed_samples(
     sampler = make_sampler(machine)
 
     def spread_out(part: Tensor) -> Tensor:
-        return sampler.run(pool.visible[part[:, 0]], generator, steps // 10).visible.cpu()
+        swept = sampler.run(pool.states[part[:, 0]], generator, steps // 10)
+        return machine.visible_of(swept.states).cpu()
 
     return by_chunks(spread_out, chosen[:, None], n_units)

@@ -1,14 +1,15 @@
 """Weights as whole steps, laid out for the compiled sweep."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 import torch
 from numba import prange
 
-from gencomp.gibbs.kernels import BLOCK
+from gencomp.gibbs.cpu.kernels import BLOCK
+from gencomp.gibbs.machine import Machine
 from gencomp.simd.jit import aligned_zeros, kernel
 
 SPAN_IN_STEPS = 65_000
@@ -23,7 +24,7 @@ def padded(size: int) -> int:
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
 def _sums(weights: Any) -> Any:
-    """The largest Σ|W| of any unit, and each visible and each hidden unit's ΣW."""
+    """ΣW and Σ|W| of each row, and of each column."""
     rows, columns = weights.shape
     row_sums, row_sizes = np.zeros((2, rows), np.float32)
     column_sums, column_sizes = np.zeros(columns, np.float32), np.zeros(columns, np.float32)
@@ -36,7 +37,7 @@ def _sums(weights: Any) -> Any:
             column_sums[column] += weight
             column_sizes[column] += abs(weight)
         row_sums[row], row_sizes[row] = signed, size
-    return max(row_sizes.max(), column_sizes.max()), row_sums, column_sums
+    return np.stack((row_sums, row_sizes)), np.stack((column_sums, column_sizes))
 
 
 @kernel
@@ -58,6 +59,12 @@ def _pack(weights: Any, steps_in_one: Any, into_visible: Any, into_hidden: Any) 
                     target[row] = tile[row, column]
 
 
+class RoundedLayer(NamedTuple):
+    weights: np.ndarray  # (blocks, units of the other layer, BLOCK)
+    links: np.ndarray  # (units, padded units), or empty
+    centres: np.ndarray  # the middle of each unit's range of inputs
+
+
 class RoundedWeights:
     """One rounding serves both directions, so the chains sample a true machine.
 
@@ -65,25 +72,43 @@ class RoundedWeights:
     centre, so no state can overflow, and a partial sum that wraps around comes back.
     """
 
-    def __init__(self, weights: torch.Tensor) -> None:
-        self.weights = weights.float().contiguous()
-        n_visible, n_hidden = weights.shape
-        span, row_sums, column_sums = _sums(self.weights.numpy())
-        if not (math.isfinite(span) and np.isfinite(row_sums).all()):
+    def __init__(self, machine: Machine) -> None:
+        weights = machine.weights.float().contiguous().numpy()
+        links = (machine.visible_links, machine.hidden_links)
+        sums = _sums(weights)
+        for own_sums, own_links in zip(sums, links, strict=True):
+            if own_links is not None:
+                own_sums += _sums(own_links.float().contiguous().numpy())[0]
+        if not all(np.isfinite(own).all() for own in sums):
             raise FloatingPointError("The weights are not finite; lower the learning rate.")
-        span = max(span, 1e-6)
-        room = SPAN_IN_STEPS - max(
-            n_visible, n_hidden
-        )  # rounding can add half a step a weight, each way
-        coarsest = min(COARSEST_STEP, COARSEST_ENERGY_STEP / math.sqrt(weights.numel()))
+        span = max(1e-6, *(float(own[1].max()) for own in sums))
+        # Rounding can add half a step a weight, each way.
+        room = SPAN_IN_STEPS - max(machine.state_width, *weights.shape)
+        coarsest = min(COARSEST_STEP, COARSEST_ENERGY_STEP / math.sqrt(weights.size))
         dtype, room = (torch.int16, room) if span <= coarsest * room else (torch.int32, 2**30)
         self.steps_in_one = np.float32(room / span)
         self.step = 1 / float(self.steps_in_one)
-        self.into_visible = aligned_zeros((padded(n_visible) // BLOCK, n_hidden, BLOCK), dtype)
-        self.into_hidden = aligned_zeros((padded(n_hidden) // BLOCK, n_visible, BLOCK), dtype)
-        _pack(self.weights.numpy(), self.steps_in_one, self.into_visible, self.into_hidden)
-        self.visible_centres = np.rint(row_sums * self.steps_in_one / 2)
-        self.hidden_centres = np.rint(column_sums * self.steps_in_one / 2)
+        self.layers = [
+            RoundedLayer(
+                aligned_zeros((padded(size) // BLOCK, other_size, BLOCK), dtype),
+                self._links(own_links, dtype),
+                np.rint(own_sums[0] * self.steps_in_one / 2).astype(np.int64),
+            )
+            for size, other_size, own_links, own_sums in zip(
+                weights.shape, weights.shape[::-1], links, sums, strict=True
+            )
+        ]
+        _pack(weights, self.steps_in_one, *(layer.weights for layer in self.layers))
 
-    def values(self) -> torch.Tensor:
-        return (self.weights * float(self.steps_in_one)).round().double() * self.step
+    def _links(self, links: torch.Tensor | None, dtype: torch.dtype) -> np.ndarray:
+        size = 0 if links is None else len(links)
+        steps = aligned_zeros((size, padded(size)), dtype)
+        if links is not None:
+            torch.from_numpy(steps)[:, :size] = self._in_steps(links)
+        return steps
+
+    def _in_steps(self, weights: torch.Tensor) -> torch.Tensor:
+        return (weights.float() * float(self.steps_in_one)).round_()
+
+    def values(self, weights: torch.Tensor) -> torch.Tensor:
+        return self._in_steps(weights).double() * self.step
