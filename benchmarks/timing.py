@@ -1,9 +1,44 @@
+"""Clocks that wait for the device, and for other libraries' threads to stop spinning."""
+
 import statistics
 import time
-import timeit
+
+import torch
+from lightning.pytorch import Callback
+
+from gencomp.training import make_trainer
 
 
-def median_seconds(work, repeats):
-    time.sleep(0.5)  # lets another library's threads stop spinning
-    work()
-    return statistics.median(timeit.repeat(work, number=1, repeat=repeats))
+def now():
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def median_seconds(work, repeats=5, warm_ups=1):
+    time.sleep(0.2)
+    seconds = []
+    for _ in range(warm_ups + repeats):
+        started = now()
+        work()
+        seconds.append(now() - started)
+    return statistics.median(seconds[warm_ups:])
+
+
+class EpochClock(Callback):
+    def __init__(self):
+        self.marks = []
+
+    def on_train_epoch_start(self, *_):
+        self.marks.append(now())
+
+    on_train_end = on_train_epoch_start
+
+
+def epoch_seconds(model, data, accelerator="cpu", epochs=3, warm_ups=1):
+    """The median epoch of a prepared model inside Lightning, without validation."""
+    flags = {"limit_val_batches": 0, "enable_progress_bar": False, "accelerator": accelerator}
+    trainer = make_trainer(model, data, max_epochs=warm_ups + epochs, **flags)
+    trainer.callbacks.append(clock := EpochClock())
+    trainer.fit(model, datamodule=data)
+    return float(torch.tensor(clock.marks, dtype=torch.float64).diff()[warm_ups:].median())

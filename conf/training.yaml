@@ -9,7 +9,7 @@ budget: null  # a ceiling on the parameter count
 runs: runs    # the folder that run folders go in
 
 trainer:  # add any other flag of Lightning's Trainer as +trainer.FLAG=VALUE
-  accelerator: cpu
+  accelerator: auto  # a CUDA GPU if there is one; or cpu, gpu
   devices: 1
   max_epochs: null  # the same as model.epochs
   enable_progress_bar: true

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gencomp.data.table import TableData
     from gencomp.models.bm import BM
     from gencomp.models.circuit import Circuit
+    from gencomp.models.classifier import RATClassifier
     from gencomp.models.deep_spn import DeepSPN
     from gencomp.models.independent import Independent
     from gencomp.models.mixture import Mixture
@@ -25,6 +26,7 @@ _HOMES = {
     "data.table": ["TableData"],
     "models.bm": ["BM"],
     "models.circuit": ["Circuit"],
+    "models.classifier": ["RATClassifier"],
     "models.independent": ["Independent"],
     "models.mixture": ["Mixture"],
     "models.rbm": ["RBM"],
@@ -33,8 +35,9 @@ _HOMES = {
     "settings": ["InputError"],
 }
 __all__ = [
-    "BM", "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent", "InputError",
-    "Leaves", "Mixture", "Sums", "TableData", "fit", "load", "log_partition", "save",
+    "BM", "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent",
+    "InputError", "Leaves", "Mixture", "RATClassifier", "Sums", "TableData", "fit", "load",
+    "log_partition", "save",
 ]  # fmt: skip
 
 

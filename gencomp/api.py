@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from lightning.pytorch import LightningDataModule
 
-from gencomp.codes import as_tensor, to_codes
-from gencomp.data.coding import Coding, is_frame
-from gencomp.data.splits import Rows, Splits
+from gencomp.codes import Space
+from gencomp.data.arrays import as_splits
+from gencomp.data.splits import Splits
 from gencomp.files import atomic, serialised
 from gencomp.models.base import Model
 from gencomp.models.energy import EnergyModel
@@ -17,7 +16,7 @@ from gencomp.models.families import family_named
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
 from gencomp.settings import InputError
-from gencomp.training import train
+from gencomp.training import accelerator_for, train
 
 MODEL_FILE = "model.ckpt"
 
@@ -33,38 +32,21 @@ def fit(
     seed: int = 0,
     image_shape: tuple[int, ...] | None = None,
     budget: int | None = None,
+    space: Space | None = None,
+    accelerator: str = "auto",
 ) -> AnyModel:
     """Train `model` afresh on all of `x`: an array, tensor, DataFrame or DataModule.
 
-    `validation` rows allow early stopping. `budget` is a ceiling on the parameter count, which
-    sets the sizes that the model was not given. Density models ignore the labels `y`.
+    `validation` rows allow early stopping; for a classifier they are a pair (x, y). Density
+    models ignore the labels `y`. `budget` is a ceiling on the parameter count, which sets the
+    sizes that the model was not given. `space` is binary unless a classifier gets other values.
+    The model stays on the device that trained it.
     """
-    data = _as_splits(x, validation, image_shape)
+    space = space or ("mixed" if model.uses_labels else "binary")
+    data = as_splits(x, y if model.uses_labels else None, validation, image_shape, space)
     model.prepare(data, recipe, seed, budget)
-    train(model, data)
+    train(model, data, accelerator=accelerator)
     return model
-
-
-def _as_splits(x: Any, validation: Any, image_shape: tuple[int, ...] | None) -> Splits:
-    if isinstance(x, LightningDataModule):
-        if not isinstance(x, Splits):
-            x.prepare_data()
-            x.setup("fit")
-            batches = [b[0] if isinstance(b, list | tuple) else b for b in x.train_dataloader()]
-            return _as_splits(torch.cat(batches), validation, image_shape)
-        if validation is not None or image_shape is not None:
-            raise InputError("This DataModule brings its own validation rows and image shape.")
-        return x
-    coding = Coding.learn([x, validation] if is_frame(validation) else [x]) if is_frame(x) else None
-    if coding is None and image_shape is None and (x := as_tensor(x)).ndim > 2:
-        image_shape = tuple(size for size in x.shape[1:] if size > 1 or x.ndim == 3)
-
-    def encode(rows: Any) -> torch.Tensor:
-        return coding.encode(rows) if coding and is_frame(rows) else to_codes(rows)
-
-    rows = encode(x)
-    held_out = rows[:0] if validation is None else encode(validation)
-    return Splits(Rows(rows, held_out, rows[:0], image_shape and tuple(image_shape), coding))
 
 
 def save(model: Model[Any], path: str | Path) -> None:
@@ -77,8 +59,8 @@ def save(model: Model[Any], path: str | Path) -> None:
         partial.write_bytes(serialised(checkpoint))
 
 
-def load(path: str | Path) -> Model[Any]:
-    """The model in a run's folder, or in a file that `save` wrote."""
+def load(path: str | Path, accelerator: str = "auto") -> Model[Any]:
+    """The model in a run's folder, or in a file that `save` wrote, whatever device it was on."""
     path = Path(path).expanduser()
     path = path / MODEL_FILE if path.is_dir() else path
     checkpoint = read_checkpoint(path)
@@ -88,7 +70,7 @@ def load(path: str | Path) -> Model[Any]:
         model.load_state_dict(checkpoint["state_dict"])
     except RuntimeError as error:
         raise InputError(f"{path} does not fit its model: {' '.join(str(error).split())}") from None
-    return model
+    return model.to("cpu" if accelerator_for(accelerator) == "cpu" else "cuda")
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

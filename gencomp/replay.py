@@ -34,7 +34,7 @@ class Replay:
         if not first.is_cuda or torch.cuda.is_current_stream_capturing():
             return self.function(*tensors)
         shapes = [tensor is not None and (tensor.shape, tensor.dtype) for tensor in tensors]
-        key = (first.device, torch.is_inference_mode_enabled(), *shapes)
+        key = (first.device, *shapes)
         if key not in self.recordings:  # a first call compiles kernels and makes lasting state
             self.recordings = dict([*self.recordings.items(), (key, None)][-GRAPHS_KEPT:])
             return self.function(*tensors)
@@ -45,6 +45,7 @@ class Replay:
         recording.graph.replay()
         return recording.outputs
 
+    @torch.inference_mode(False)  # its tensors outlive a validation
     def _record(self, tensors: tuple[Tensor | None, ...]) -> _Recording:
         graph = torch.cuda.CUDAGraph()
         inputs = [None if tensor is None else torch.empty_like(tensor) for tensor in tensors]

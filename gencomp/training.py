@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
@@ -24,6 +25,18 @@ def train(model: Model[Any], data: Splits, checkpoint: Path | None = None, **fla
     resume = checkpoint if checkpoint and checkpoint.exists() else None
     with _without_lightning_hints():
         trainer.fit(model, datamodule=data, ckpt_path=resume, weights_only=True)
+    model.to(trainer.strategy.root_device)  # Lightning leaves it on the CPU
+
+
+def accelerator_for(name: str) -> str:
+    """The GPU kernels need CUDA, so `auto` passes over Apple's and other accelerators."""
+    if name == "auto":
+        return "gpu" if torch.cuda.is_available() else "cpu"
+    if name in ("gpu", "cuda") and not torch.cuda.is_available():
+        raise InputError(f"trainer.accelerator={name}: torch sees no CUDA GPU here.")
+    if name not in ("cpu", "gpu", "cuda"):
+        raise InputError(f"trainer.accelerator={name}: choose from auto, cpu, gpu")
+    return name
 
 
 def make_trainer(
@@ -33,7 +46,6 @@ def make_trainer(
     if flags.pop("enable_progress_bar", True):
         callbacks.append(TrainingBar(model.family, VALIDATION))
     defaults: dict[str, Any] = {
-        "accelerator": "cpu",
         "devices": 1,
         "logger": False,
         "max_epochs": model.options.epochs * getattr(model.options, "restarts", 1),
@@ -46,6 +58,9 @@ def make_trainer(
         "enable_model_summary": False,
         "plugins": [LightningEnvironment()],  # a Slurm job's tasks are not this run's processes
     }
+    if isinstance(devices := flags.get("devices"), int) and devices > 1:
+        raise InputError(ONE_DEVICE)
+    flags["accelerator"] = accelerator_for(flags.get("accelerator", "auto"))
     with _without_lightning_hints():
         try:
             trainer = Trainer(**(defaults | flags), callbacks=callbacks)

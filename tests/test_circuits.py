@@ -70,13 +70,18 @@ def root(request):
 
 
 @pytest.fixture
+def circuit(root, device):
+    return Circuit.from_regions(root).to(device)
+
+
+@pytest.fixture
 def rows():
     complete = clustered_rows(70, N).double()
     return torch.cat([hide(complete, 0.5), complete[:2], torch.full((1, N), torch.nan)])
 
 
-def test_probabilities_and_marginals_equal_enumeration(root, rows):
-    circuit, joint = Circuit.from_regions(root), circuit_values(root, states(N))[:, 0]
+def test_probabilities_and_marginals_equal_enumeration(circuit, root, rows):
+    joint = circuit_values(root, states(N))[:, 0]
     assert check(root) == N and circuit.n_parameters == count_parameters(root)
     assert joint.sum() == pytest.approx(1)
     evidence, posteriors = map(
@@ -88,22 +93,22 @@ def test_probabilities_and_marginals_equal_enumeration(root, rows):
     )
 
 
-def test_samples_fit(root):
-    circuit, joint = Circuit.from_regions(root), circuit_values(root, states(N))[:, 0]
+def test_samples_fit(circuit, root):
+    joint = circuit_values(root, states(N))[:, 0]
     assert fits(circuit.sample(30_000), joint)
     row = torch.tensor([1, torch.nan, torch.nan, 0, torch.nan, torch.nan, torch.nan])
     assert fits(circuit.sample(20_000, given=row[None]), posterior(joint, row)[1])
 
 
-def test_max_product_attains_the_best_single_path(root, rows):
-    completed = Circuit.from_regions(root).max_product(rows).double()
+def test_max_product_attains_the_best_single_path(circuit, root, rows):
+    completed = circuit.max_product(rows).double()
     assert ((completed == rows) | rows.isnan()).all()
     found, best = (circuit_values(root, x, torch.amax) for x in (completed, rows))
     torch.testing.assert_close(found, best, rtol=1e-5, atol=0)
 
 
-def test_gradient_from_expected_counts_equals_autograd(root, rows):
-    circuit, logits = Circuit.from_regions(root), []
+def test_gradient_from_expected_counts_equals_autograd(circuit, root, rows):
+    logits = []
     for region in children_first(root):
         if isinstance(region, Leaves):
             logits.append(region.probabilities.logit().requires_grad_())
@@ -112,9 +117,9 @@ def test_gradient_from_expected_counts_equals_autograd(root, rows):
             logits.append(region.weights.log().requires_grad_())
             region.weights = logits[-1].softmax(dim=1)
     circuit_values(root, rows).log().sum().backward()
-    passes = circuit.passes
-    counts, _ = passes.expected_counts(to_codes(rows))
-    leaves, sums = circuit.parametrisation.gradient(counts, passes.probabilities)
+    counts, _ = circuit.e_step(to_codes(rows).to(circuit.device))
+    gradients = circuit.parametrisation.gradient(counts, circuit.passes.table, circuit.leaf_logits)
+    leaves, sums = (gradient.cpu() for gradient in gradients)
     for region, at, own in zip(
         children_first(root), circuit.layout.table_starts, logits, strict=True
     ):
@@ -124,10 +129,10 @@ def test_gradient_from_expected_counts_equals_autograd(root, rows):
         )
 
 
-def test_reconstruction_weights_leaf_means_by_their_posterior(root):
+def test_reconstruction_weights_leaf_means_by_their_posterior(circuit, root):
     rows = clustered_rows(1, N).double()
     leaves = [region for region in children_first(root) if isinstance(region, Leaves)]
-    circuit, expected = Circuit.from_regions(root), torch.zeros(N, dtype=torch.float64)
+    expected = torch.zeros(N, dtype=torch.float64)
     for leaf in leaves:
         leaf.probabilities.requires_grad_()
     circuit_values(root, rows).log().sum().backward()
@@ -220,8 +225,6 @@ def test_chow_liu_recovers_a_chain(generator):
 
 def test_an_ensemble_trains_each_replica_on_all_rows():
     model = gencomp.DeepSPN(region_graph="chow_liu", n_replicas=3, width=2, epochs=1)
-    passes = gencomp.fit(model, clustered_rows(50, N)).passes
-    counts, _ = passes.expected_counts(CODES, apart=True)
-    assert float(counts[: passes.n_leaf_entries].sum()) == pytest.approx(
-        3 * CODES.numel(), rel=1e-5
-    )
+    counts, _ = gencomp.fit(model, clustered_rows(50, N)).e_step(CODES.to(model.device))
+    leaves = counts[: model.layout.n_leaf_entries]
+    assert float(leaves.sum()) == pytest.approx(3 * CODES.numel(), rel=1e-5)

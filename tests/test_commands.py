@@ -15,7 +15,7 @@ from oracles import clustered_rows
 import gencomp
 from gencomp.cli import CONF, command
 
-TABLE = "data=file data.path=votes.csv data.ignore=[id] recipe=quick"
+TABLE = "data=file data.path=votes.csv data.ignore=[id] data.label=party recipe=quick"
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +24,7 @@ def table(tmp_path, monkeypatch):
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     votes = pd.DataFrame(np.where(clustered_rows(200, 6), "Yes", "No"), columns=list("abcdef"))
     votes.insert(0, "id", [f"{number:03}" for number in range(200)])
+    votes["party"] = np.where(votes.a == "Yes", "red", "blue")
     votes.to_csv("votes.csv", index=False)
     return votes
 
@@ -57,7 +58,7 @@ def test_an_image_run_leaves_a_whole_folder(call, model):
     assert (result["format"], result["model"], result["options"]["epochs"]) == (1, model, 2)
     assert set(result["completion"]) == {"left", "bottom"} and 0 <= result["reconstruction"] <= 100
     assert f"{result['test']['log_likelihood']:.2f}" in shown and "exact" in shown
-    test = gencomp.TableData("votes.csv", ignore="id").rows.test
+    test = gencomp.TableData("votes.csv", ignore="id", label="party").rows.test
     assert np.array_equal(np.load(folder / "test_scores.npy"), gencomp.load(folder).log_prob(test))
     assert len(list(folder.glob("pictures/*.png"))) == 4 and list(folder.glob("logs/*/metrics.csv"))
 

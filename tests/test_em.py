@@ -71,7 +71,8 @@ def test_full_batch_em_never_lowers_its_objective(make, rows):
 )
 def test_the_callback_and_the_loop_agree_exactly(make):
     standalone(alone := make())
-    assert torch.equal(alone.log_prob(ROWS), gencomp.fit(make(), ROWS).log_prob(ROWS))
+    driven = gencomp.fit(make(), ROWS, accelerator="cpu")
+    assert torch.equal(alone.log_prob(ROWS), driven.log_prob(ROWS))
 
 
 def test_restarts_keep_the_best():
@@ -104,19 +105,19 @@ def test_unsmoothed_with_more_components_than_rows_stays_finite():
 def test_shrinkage_pulls_leaves_to_the_overall_rates():
     rows = (clustered_rows(2000, 8, noise=0.5) * clustered_rows(2000, 8, noise=0.5, seed=1)).round()
     model = gencomp.fit(gencomp.RATSPN(shrinkage=1e6, batch_size=2000, epochs=3), rows)
-    overall = rows.mean(dim=0)[model.layout.bernoulli_owners()[1]]
-    torch.testing.assert_close(model.leaf_logits.sigmoid(), overall, atol=0.002, rtol=0)
+    overall = rows.mean(dim=0)[model.layout.leaf_owners()[1]]
+    torch.testing.assert_close(model.leaf_logits.sigmoid().cpu(), overall, atol=0.002, rtol=0)
 
 
 def test_memberships_reconstruction_and_max_product():
     model, rows = gencomp.fit(Mixture(n_components=3), ROWS), hide(ROWS[:30], 0.6)
-    x, mu = rows.double()[:, None], model.means.double()
+    x, mu = rows.double()[:, None], model.means.double().cpu()
     terms = x * mu.log() + (1 - x) * (1 - mu).log()
-    shares = (terms.nansum(dim=2) + model.log_weights).softmax(dim=1)
+    shares = (terms.nansum(dim=2) + model.log_weights.cpu()).softmax(dim=1)
     torch.testing.assert_close(model.memberships(rows).double(), shares, atol=1e-5, rtol=0)
     torch.testing.assert_close(model.reconstruct(rows).double(), shares @ mu, atol=1e-5, rtol=0)
     best_terms = torch.where(x.isnan(), torch.maximum(mu, 1 - mu).log(), terms)
-    best = (best_terms.sum(dim=2) + model.log_weights).argmax(dim=1)
+    best = (best_terms.sum(dim=2) + model.log_weights.cpu()).argmax(dim=1)
     assert torch.equal(
         model.max_product(rows), torch.where(rows.isnan(), mu[best].round().float(), rows)
     )

@@ -13,18 +13,21 @@ from gencomp import InputError
 from gencomp.callbacks import resume
 from gencomp.cli import CONF
 from gencomp.codes import to_codes
-from gencomp.data.splits import Rows, Splits
+from gencomp.data.splits import Labels, Rows, Splits
 from gencomp.models.energy import EnergyModel
 from gencomp.models.families import family_named
 from gencomp.training import train
 
-N = 7
+N, BUDGET = 7, 130
 FAMILIES = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
-VARIANTS = [(name, {}) for name in FAMILIES]
+GENERATIVE = {"rat_classifier": {"ce_weight": 0.1}}
+VARIANTS = [(name, GENERATIVE.get(name, {})) for name in FAMILIES]
 VARIANTS += [("spn", {"optimizer": "adam", "learning_rate": 0.03}), ("mixture", {"batch_size": 50})]
 ROWS = clustered_rows(400, N)
 ROWS[:, 0], ROWS[:, 1] = 0, 1
-DATA = Splits(Rows(*to_codes(ROWS).split([300, 50, 50])))
+Y = ROWS[:, 2].long()
+LABELS = Labels(*Y.split([300, 50, 50]), [0, 1])
+DATA = Splits(Rows(*to_codes(ROWS).split([300, 50, 50]), labels=LABELS))
 
 
 @pytest.fixture(scope="module", params=VARIANTS, ids=lambda v: " ".join([v[0], *v[1]]))
@@ -35,17 +38,17 @@ def make(request):
 
 @pytest.fixture(scope="module")
 def model(make):
-    return gencomp.fit(make(), DATA, recipe="quick", budget=200)
+    return gencomp.fit(make(), DATA, recipe="quick", budget=BUDGET)
 
 
 def same_weights(first, second):
     pairs = zip(first.state_dict().values(), second.state_dict().values(), strict=True)
-    return all(torch.equal(a, b) for a, b in pairs)
+    return all(torch.equal(a.cpu(), b.cpu()) for a, b in pairs)
 
 
 def test_probabilities_sum_to_one(model):
     assert float(model.log_prob(states(N)).exp().sum()) == pytest.approx(1, abs=1e-5)
-    assert model.likelihood(ROWS).kind == "exact" and model.n_parameters <= 200
+    assert model.likelihood(ROWS).kind == "exact" and model.n_parameters <= BUDGET
 
 
 def test_queries_equal_enumeration(model):
@@ -70,7 +73,7 @@ def test_it_learns_from_complete_and_from_incomplete_rows(make, model):
     baseline = gencomp.fit(gencomp.Independent(), ROWS).likelihood(ROWS).mean
     gain = -0.05 if model.family == "independent" else 0.3
     assert model.likelihood(ROWS).mean > baseline + gain
-    gappy = gencomp.fit(make(), hide(ROWS, 0.3), recipe="quick", budget=200)
+    gappy = gencomp.fit(make(), hide(ROWS, 0.3), Y, recipe="quick", budget=BUDGET)
     assert gappy.likelihood(ROWS).mean > baseline + gain
 
 
@@ -111,11 +114,11 @@ def test_it_is_saved_whole(model, tmp_path):
 def test_resuming_ends_bit_identical(make, tmp_path, monkeypatch):
     def prepared():
         model = make(epochs=6)
-        model.prepare(DATA, "quick", seed=3, budget=200)
+        model.prepare(DATA, "quick", seed=3, budget=BUDGET)
         return model
 
     monkeypatch.setattr(resume, "SECONDS_BETWEEN_SAVES", 0)
-    train(whole := prepared(), DATA)
+    train(whole := prepared(), DATA, accelerator="cpu")
     save = resume.SaveLast.on_train_epoch_end
 
     def save_and_die(self, trainer, model):
@@ -126,14 +129,14 @@ def test_resuming_ends_bit_identical(make, tmp_path, monkeypatch):
     monkeypatch.setattr(resume.SaveLast, "on_train_epoch_end", save_and_die)
     for _ in range(2):
         with pytest.raises(MemoryError):
-            train(prepared(), DATA, tmp_path / "last.ckpt")
-    train(resumed := prepared(), DATA, tmp_path / "last.ckpt")
+            train(prepared(), DATA, tmp_path / "last.ckpt", accelerator="cpu")
+    train(resumed := prepared(), DATA, tmp_path / "last.ckpt", accelerator="cpu")
     assert same_weights(resumed, whole)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 5), (9, 1)])
 def test_tiny_data(make, shape):
-    model = gencomp.fit(make(epochs=2), np.ones(shape), recipe="quick")
+    model = gencomp.fit(make(epochs=2), np.ones(shape), np.ones(shape[0]), recipe="quick")
     assert float(model.log_prob(states(shape[1])).exp().sum()) == pytest.approx(1, abs=1e-5)
 
 
@@ -158,6 +161,7 @@ def test_the_papers_sizes():
     data = gencomp.BinarizedMNIST("fashion")
     few = Splits(data.rows._replace(train=data.rows.train[:1000]))
     expected = {"independent": 784, "mixture": 628_000, "spn": 706_800, "rbm": 707_284}
+    expected["bm"] = 707_664
     models = {name: family_named(name)() for name in (*expected, "deep_spn", "rat_spn")}
     for model in models.values():
         model.prepare(few)

@@ -105,7 +105,7 @@ def test_gradients_are_clipped_by_their_global_norm():
     rbm.prepare(data)
     before = torch.nn.utils.parameters_to_vector(rbm.parameters())
     train(rbm, data)
-    moved = torch.nn.utils.parameters_to_vector(rbm.parameters()) - before
+    moved = torch.nn.utils.parameters_to_vector(rbm.parameters()).cpu() - before
     assert float(moved.norm()) == pytest.approx(0.01, rel=1e-3)
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback, Trainer
 
 from gencomp.partition.estimate import rough_log_partition

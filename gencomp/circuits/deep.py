@@ -1,6 +1,6 @@
 """Deep trees of CP layers, whose widths follow the entropy of their regions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,13 +31,14 @@ class Tree(NamedTuple):
             states[halves] = states[halves].max()
         return np.asarray(states)
 
-    def n_parameters(self, scale: float) -> int:
+    def n_parameters(self, scale: float, costs: Sequence[int] | None = None) -> int:
+        emitted = [sum(costs[v] for v in own) if costs else len(own) for own in self.variables]
         states = self.states(scale)
         above = np.append(states, 1)[self.parents]
         second_ways = sum(
             states[n] * (above[n] + 2 * states[half]) for n, (half, _) in self.crossed.items()
         )
-        return int(states @ (above + [len(own) for own in self.variables]) + second_ways)
+        return int(states @ (above + emitted) + second_ways)
 
     def circuit(self, scale: float) -> Region:
         """Node n gives, for each state of its parent, a sum over its own states."""
@@ -101,11 +102,11 @@ def chow_liu_tree(information: np.ndarray) -> Tree:
     return Tree(parents, [[variable] for variable in order], np.ones(n), np.full(n, 4096))
 
 
-def largest_scale(trees: list[Tree], budget: int) -> float:
+def largest_scale(trees: list[Tree], budget: int, costs: Sequence[int] | None) -> float:
     """The widest the trees can be within `budget`, or their narrowest if none fits."""
     low, high = 0.01, 4096.0
     for _ in range(30):
         middle = (low * high) ** 0.5
-        fits = sum(tree.n_parameters(middle) for tree in trees) <= budget
+        fits = sum(tree.n_parameters(middle, costs) for tree in trees) <= budget
         low, high = (middle, high) if fits else (low, middle)
     return low

@@ -18,8 +18,8 @@ KIND, WIDTH, FAN_IN, UNITS_AT, TABLE_AT, FIRST, LAST = range(7)
 class Layout(NamedTuple):
     """Regions come children first, and the last is the root.
 
-    All parameters form one table of probabilities: P(0) and P(1) of every Bernoulli, then the sum
-    weights ordered by fan-in, so that a few reshapes normalise them all.
+    The passes read one table: an entry for each feature of each leaf (P(0) and P(1) of a
+    Bernoulli), then the sum weights ordered by fan-in, so that a few reshapes normalise them all.
     """
 
     regions: np.ndarray  # (regions, 7)
@@ -28,7 +28,8 @@ class Layout(NamedTuple):
     variables: np.ndarray
 
     @classmethod
-    def of(cls, root: Region) -> Self:
+    def of(cls, root: Region, n_features: np.ndarray) -> Self:
+        """`n_features` has each variable's count of them."""
         order = children_first(root)
         numbers = {region: number for number, region in enumerate(order)}
         regions = np.zeros((len(order), 7), np.int64)
@@ -45,7 +46,7 @@ class Layout(NamedTuple):
                     partitions.append((len(children), end, region.n_products(parts)))
                     children += [numbers[part] for part in parts]
             elif isinstance(region, Leaves):
-                row[[KIND, FAN_IN]] = LEAVES, 2 * len(region.variables)
+                row[[KIND, FAN_IN]] = LEAVES, n_features[list(region.variables)].sum()
                 row[[FIRST, LAST]] = len(variables), len(variables) + len(region.variables)
                 variables += list(region.variables)
         regions[:, UNITS_AT] = regions[:, WIDTH].cumsum() - regions[:, WIDTH]
@@ -68,8 +69,8 @@ class Layout(NamedTuple):
         return [int(start) for start in self.regions[:, TABLE_AT]]
 
     @property
-    def n_bernoullis(self) -> int:
-        return int(self.leaves[:, WIDTH] @ self.leaves[:, FAN_IN]) // 2
+    def n_leaf_entries(self) -> int:
+        return int(self.leaves[:, WIDTH] @ self.leaves[:, FAN_IN])
 
     @property
     def n_weights(self) -> int:
@@ -84,8 +85,8 @@ class Layout(NamedTuple):
     def leaf_scopes(self) -> list[np.ndarray]:
         return [self.variables[first:last] for first, last in self.leaves[:, [FIRST, LAST]]]
 
-    def bernoulli_owners(self) -> tuple[Tensor, Tensor]:
-        """The unit and the variable of each Bernoulli."""
+    def leaf_owners(self) -> tuple[Tensor, Tensor]:
+        """The unit and the variable of each leaf."""
         units, variables = [], []
         for leaf, scope in zip(self.leaves, self.leaf_scopes(), strict=True):
             units.append(np.repeat(leaf[UNITS_AT] + np.arange(leaf[WIDTH]), len(scope)))
@@ -94,7 +95,7 @@ class Layout(NamedTuple):
 
     def diagonal_weights(self) -> Tensor:
         """Which sum weights join unit k to product k, in the CP layers below the root."""
-        places, first_weight = [np.zeros(0, int)], 2 * self.n_bernoullis
+        places, first_weight = [np.zeros(0, int)], self.n_leaf_entries
         sums = self.sums
         for region in sums[(sums[:, KIND] == ELEMENTWISE) & (sums[:, WIDTH] > 1)]:
             width, fan_in, start = region[[WIDTH, FAN_IN, TABLE_AT]]
@@ -103,8 +104,9 @@ class Layout(NamedTuple):
         return torch.from_numpy(np.concatenate(places))
 
     def node_counts(self) -> dict[str, int]:
-        """Nodes as the paper counts them: a leaf distribution is a product of Bernoulli leaves."""
+        """Nodes as the paper counts them: a leaf distribution is a product of leaves."""
         first, last, products = self.partitions.T
         n_products = products[last - first > 1].sum() + self.leaves[:, WIDTH].sum()
         n_sums = self.sums[:, WIDTH].sum()
-        return {"sum": int(n_sums), "product": int(n_products), "leaf": self.n_bernoullis}
+        n_leaves = self.leaves[:, WIDTH] @ (self.leaves[:, LAST] - self.leaves[:, FIRST])
+        return {"sum": int(n_sums), "product": int(n_products), "leaf": int(n_leaves)}

@@ -1,61 +1,130 @@
-"""Between a circuit's logits, its table of probabilities (see `Layout`), and expected counts."""
+"""Between a circuit's parameters, the table that the passes read (see `Layout`), and counts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from gencomp.circuits.layout import Layout
+from gencomp.circuits.features import Features
+from gencomp.circuits.layout import WIDTH, Layout
+from gencomp.circuits.leaves import Family
 
-LOGIT_LIMIT = 16.0  # keeps Bernoullis inside [1e-7, 1 - 1e-7]
 LEAST_COUNT = 1e-10
+START_LIMIT = math.log(0.98 / 0.02)
 
 
-class Parametrisation:
-    """A Bernoulli has one logit, and a sum takes the softmax of its own."""
+class Table(NamedTuple):
+    entries: Tensor  # the leaves' expected features, then the sum weights
+    leaf_log2s: Tensor  # the coefficients of the leaves' features
+    unit_log2s: Tensor | None = None  # (units,), added to each leaf unit
 
-    def __init__(self, layout: Layout) -> None:
-        self.shapes = layout.weight_shapes()
-        self.sizes = [2 * layout.n_bernoullis, layout.n_weights]
-        self.variables = layout.bernoulli_owners()[1]
+
+class Parametrisation(nn.Module):
+    """Leaf parameters lie family by family. A sum takes the softmax of its logits."""
+
+    columns: Tensor  # the feature of each leaf entry
+
+    def __init__(self, layout: Layout, features: Features) -> None:
+        super().__init__()
+        self.layout, self.shapes = layout, layout.weight_shapes()
+        self.sizes = [layout.n_leaf_entries, layout.n_weights]
+        variables = layout.leaf_owners()[1].numpy()
+        self.leaves = features.of_leaves(variables)
+        counts = zip(self.leaves.counts, self.leaves.families, strict=True)
+        self.leaf_sizes = [count * family.n_parameters for count, family in counts]
+        columns = features.columns(variables)
+        self.register_buffer("columns", torch.from_numpy(columns), persistent=False)
 
     def sums(self, values: Tensor) -> list[Tensor]:
         """Views with one sum to a row."""
         parts = values.split([n * fan_in for n, fan_in in self.shapes])
         return [part.view(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
-    def table(self, leaf_logits: Tensor, sum_logits: Tensor) -> Tensor:
-        table = leaf_logits.new_empty(sum(self.sizes))
-        leaves, weights = table.split(self.sizes)
-        logits = leaf_logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
-        torch.stack([-logits, logits], dim=1, out=leaves.view(-1, 2)).sigmoid_()
+    def _by_family(self, *flats: Tensor) -> Iterator[tuple[Family, *tuple[Tensor, ...]]]:
+        return zip(self.leaves.families, *map(self.leaves.split, flats), strict=True)
+
+    def _own(self, leaf_parameters: Tensor) -> list[Tensor]:
+        parts = zip(leaf_parameters.split(self.leaf_sizes), self.leaves.counts, strict=True)
+        return [part.view(count, -1) for part, count in parts]
+
+    def table(self, leaf_parameters: Tensor, sum_logits: Tensor) -> Table:
+        entries = leaf_parameters.new_empty(sum(self.sizes))
+        leaves, weights = entries.split(self.sizes)
+        families = zip(self.leaves.families, self._own(leaf_parameters), strict=True)
+        means, log2s = zip(*(family.table(own) for family, own in families), strict=True)
+        leaves.copy_(self.leaves.join(means))
         for own, out in zip(self.sums(sum_logits), self.sums(weights), strict=True):
             torch.softmax(own, dim=1, out=out)
-        return table
+        return Table(entries, self.leaves.join(log2s))
 
-    def maximise(self, counts: Tensor, alphas: tuple[float, float]) -> tuple[Tensor, Tensor]:
-        """The logits of the normalised counts, with a pseudo-count for leaves and one for sums."""
-        leaves, weights = (
-            part.add(max(alpha, LEAST_COUNT)).log_()
-            for part, alpha in zip(counts.split(self.sizes), alphas, strict=True)
+    def at_peaks(self, table: Table) -> Table:
+        """For max-product: every leaf starts at its peak, and an observed value takes that back."""
+        units, log2s = self.layout.leaf_owners()[0].to(table.entries.device), []
+        unit_log2s = table.entries.new_zeros(int(self.layout.regions[:, WIDTH].sum()))
+        groups = zip(self.leaves.members(), self.leaves.split(table.leaf_log2s), strict=True)
+        for (family, members), own in groups:
+            peaks = family.peaks(own)
+            unit_log2s.index_add_(0, units[members], peaks)
+            log2s.append(own - peaks[:, None] * own.new_tensor(family.observed))
+        return Table(table.entries, self.leaves.join(log2s), unit_log2s)
+
+    def fitted(self, leaf_counts: Tensor, alpha: float) -> Tensor:
+        pseudo = max(alpha, LEAST_COUNT)
+        return _flat(
+            [
+                family.fitted(own.add(own.new_tensor(family.neutral), alpha=pseudo))
+                for family, own in self._by_family(leaf_counts)
+            ]
         )
-        return leaves[1::2] - leaves[::2], weights
 
-    def shrunk(self, counts: Tensor, rows: float) -> Tensor:
-        """The counts with so many rows added to each Bernoulli, at its variable's overall rate.
+    def maximise(
+        self, counts: Tensor, features: Features, alphas: tuple[float, float], shrinkage: float
+    ) -> tuple[Tensor, Tensor]:
+        """The parameters for these counts, with a pseudo-count for leaves and one for sums.
 
-        Add-α smoothing pulls toward one half, which costs dearly where most values are 0.
+        Each leaf also gets `shrinkage` rows at its variable's overall rates. Add-α smoothing
+        pulls toward one half, which costs dearly where most values are 0.
         """
-        counts = counts.clone()
-        leaves = counts[: self.sizes[0]].view(-1, 2)
-        totals = torch.ones(int(self.variables.max()) + 1, 2).index_add_(0, self.variables, leaves)
-        leaves += (rows * totals / totals.sum(dim=1, keepdim=True)).index_select(0, self.variables)
-        return counts
+        leaves, weights = counts.split(self.sizes)
+        if shrinkage:
+            totals = leaves.new_zeros(int(features.widths.sum()))
+            overall = features.shares(totals.index_add_(0, self.columns, leaves))
+            leaves = leaves.add(overall.index_select(0, self.columns), alpha=shrinkage)
+        return self.fitted(leaves, alphas[0]), weights.add(max(alphas[1], LEAST_COUNT)).log_()
 
-    def gradient(self, counts: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    def gradient(
+        self, counts: Tensor, table: Table, leaf_parameters: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """∂ Σ log p / ∂ logit = count - probability · the counts of its node. Reuses `counts`."""
-        (leaves, weights), (leaf_table, weight_table) = (
+        (leaves, weights), (means, shares) = (
             counts.split(self.sizes),
-            table.split(self.sizes),
+            table.entries.split(self.sizes),
         )
-        for own, shares in zip(self.sums(weights), self.sums(weight_table), strict=True):
-            own.addcmul_(shares, own.sum(dim=1, keepdim=True), value=-1)
-        return leaves[1::2] * leaf_table[::2] - leaves[::2] * leaf_table[1::2], weights
+        for own, own_shares in zip(self.sums(weights), self.sums(shares), strict=True):
+            own.addcmul_(own_shares, own.sum(dim=1, keepdim=True), value=-1)
+        groups = zip(self._by_family(leaves, means), self._own(leaf_parameters), strict=True)
+        return _flat([family.gradient(*parts, own) for (family, *parts), own in groups]), weights
+
+    def near_rows(self, rows: Tensor, features: Features, generator: torch.Generator) -> Tensor:
+        """Leaf parameters with each unit near one of the rows.
+
+        With CP layers, unit k of every region takes the same row: the circuit starts close to a
+        mixture, which EM then refines.
+        """
+        widths = self.layout.regions[:, WIDTH]
+        chosen = torch.randint(len(rows), (int(widths.sum()),), generator=generator)
+        if len(self.layout.diagonal_weights()):
+            chosen = chosen[torch.cat([torch.arange(width) for width in widths])]
+        units, variables = self.layout.leaf_owners()
+        values = features.standardised(rows[chosen[units], variables], variables)
+        overall, parts = self.leaves.split(features.overall(rows)[self.columns]), []
+        for (family, members), usual in zip(self.leaves.members(), overall, strict=True):
+            own = family.features(values[members])
+            parts.append(usual.lerp(own.where(own.any(dim=1, keepdim=True), usual), 0.8))
+        return self.fitted(self.leaves.join(parts), 0).clamp_(-START_LIMIT, START_LIMIT)
+
+
+def _flat(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0].flatten() if len(parts) == 1 else torch.cat([part.flatten() for part in parts])

@@ -10,7 +10,7 @@ from gencomp.settings import InputError
 
 @dataclass(eq=False, repr=False)
 class Leaves:
-    """`width` distributions over `variables`, each a product of Bernoullis."""
+    """`width` distributions over `variables`, each a product of one leaf a variable."""
 
     variables: Sequence[int]
     width: int
@@ -63,8 +63,14 @@ def children_first(root: Region) -> list[Region]:
     return list(order)
 
 
-def count_parameters(root: Region) -> int:
-    return sum(region.n_parameters for region in children_first(root))
+def count_parameters(root: Region, costs: Sequence[int] | None = None) -> int:
+    """`costs` has the parameters of each variable's leaf, if it is not a Bernoulli."""
+    return sum(
+        region.width * sum(costs[variable] for variable in region.variables)
+        if costs and isinstance(region, Leaves)
+        else region.n_parameters
+        for region in children_first(root)
+    )
 
 
 def check(root: Region) -> int:

@@ -25,6 +25,10 @@ def random_split(generator: torch.Generator) -> Split:
     return split
 
 
+def random_splits(n: int, seed: int) -> list[Split]:
+    return [random_split(stream(seed, "graph", index)) for index in range(n)]
+
+
 def spatial_split(image_shape: tuple[int, ...], generator: torch.Generator | None = None) -> Split:
     """Halve rectangles, across their longer side.
 
@@ -85,15 +89,14 @@ def make_splits(
     shift_all: bool = True,
 ) -> list[Split]:
     """One for each of `n` replicas. Without `shift_all`, the first spatial one is not shifted."""
-    generators = [stream(seed, "graph", index) for index in range(n)]
     if kind == "random":
-        return [random_split(generator) for generator in generators]
+        return random_splits(n, seed)
     if kind in ("learned", "bisection"):
         samples = information.resamples(rows, n, seed)
         return [spectral_split(information.conditional_information(sample)) for sample in samples]
     if shape is None:
         raise InputError("region_graph=spatial needs an image_shape; set it, or use learned.")
     return [
-        spatial_split(shape, g if index or shift_all else None)
-        for index, g in enumerate(generators)
+        spatial_split(shape, stream(seed, "graph", index) if index or shift_all else None)
+        for index in range(n)
     ]

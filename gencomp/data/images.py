@@ -1,4 +1,4 @@
-"""MNIST and Fashion-MNIST as binary data."""
+"""MNIST and Fashion-MNIST as bits or as grey levels."""
 
 from typing import Any, Literal
 
@@ -11,13 +11,14 @@ from gencomp.codes import by_chunks
 from gencomp.data.bundle import read_bundle
 from gencomp.data.cache import split_order
 from gencomp.data.idx import read_originals
-from gencomp.data.splits import Rows, Splits
+from gencomp.data.splits import Labels, Rows, Splits
 from gencomp.seeds import stream
 from gencomp.settings import AbsolutePath, Settings
 
 
 class ImageOptions(Settings):
     name: Literal["fashion", "mnist"] = "fashion"
+    space: Literal["binary", "grey"] = "binary"  # grey: real values from 0 to 255
     threshold: float = Field(0.5, ge=0, lt=1)  # a pixel is 1 where grey / 255 exceeds it
     stochastic: bool = False  # instead draw each pixel once, with probability grey / 255
     folder: AbsolutePath | None = None  # of the four idx files
@@ -37,19 +38,26 @@ class BinarizedMNIST(Splits):
 
     def read(self) -> Rows:
         options = self.options
-        if options.threshold == 0.5 and not options.stochastic and options.folder is None:
+        grey = options.space == "grey"
+        if options.threshold == 0.5 and not (grey or options.stochastic or options.folder):
             arrays = read_bundle(self.name)
         else:
             arrays = self._originals()
-            for part in ("train", "test"):
+            for part in () if grey else ("train", "test"):
                 arrays[f"{part}_images"] = self._binarize(arrays[f"{part}_images"], part).numpy()
-        train, validation, test = (part.flatten(1) for part in self._split(arrays, "images"))
-        return Rows(train, validation, test, arrays["test_images"].shape[1:])
+        train, validation, test = (
+            part.flatten(1).float() if grey else part.flatten(1)
+            for part in self._split(arrays, "images")
+        )
+        first, second, third = (part.long() for part in self._split(arrays, "labels"))
+        labels = Labels(first, second, third, list(range(int(arrays["train_labels"].max()) + 1)))
+        sizes = (0,) * train.shape[1] if grey else None
+        return Rows(train, validation, test, arrays["test_images"].shape[1:], None, sizes, labels)
 
     def labels(self) -> tuple[Tensor, Tensor, Tensor]:
         """The classes of the training, validation and test rows."""
-        bundled = self.options.folder is None
-        return self._split(read_bundle(self.name) if bundled else self._originals(), "labels")
+        assert self.rows.labels is not None
+        return self.rows.labels[:3]
 
     def grey_levels(self) -> tuple[Tensor, Tensor, Tensor]:
         """The same three splits as images of 0 to 255."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
@@ -16,6 +16,15 @@ if TYPE_CHECKING:
     from gencomp.data.coding import Coding
 
 
+class Labels(NamedTuple):
+    """Each row's place in `classes`, or -1 if it has no label."""
+
+    train: Tensor
+    validation: Tensor
+    test: Tensor
+    classes: list[Any]
+
+
 class Rows(NamedTuple):
     """Codes (see `gencomp.codes`). Validation and test may have no rows."""
 
@@ -24,6 +33,17 @@ class Rows(NamedTuple):
     test: Tensor
     image_shape: tuple[int, ...] | None = None
     coding: "Coding | None" = None  # how a table's columns map to the codes
+    sizes: tuple[int, ...] | None = None  # of the variables, unless all are binary
+    labels: Labels | None = None
+
+    @property
+    def space(self) -> str:
+        """What a likelihood is over. Figures in different spaces are not comparable."""
+        if self.sizes is None:
+            return "binary"
+        if not any(self.sizes):
+            return "grey" if self.image_shape else "real"
+        return "categorical" if all(self.sizes) else "mixed"
 
 
 class Splits(LightningDataModule):
@@ -65,40 +85,54 @@ class Splits(LightningDataModule):
         """Equal exactly when two runs saw the same rows in the same splits."""
         return digest(self.rows.train, self.rows.validation, self.rows.test)
 
+    def _batches(self, part: int, size: int | None = None) -> "Batches":
+        """A classifier gets labels too, and all of it is on the model's device."""
+        model = self.trainer.lightning_module if self.trainer else None
+        rows, labels = self.rows[:3][part], None
+        if self.rows.labels and getattr(model, "uses_labels", False):
+            labels = self.rows.labels[:3][part]
+        if self.trainer:
+            device = self.trainer.strategy.root_device
+            rows, labels = rows.to(device), None if labels is None else labels.to(device)
+        return Batches(rows, size, getattr(model, "seed", 0), self.trainer, labels)
+
     def train_dataloader(self) -> "Batches":
         model = self.trainer.lightning_module if self.trainer else None
-        size, seed = getattr(model, "batch_size", 64), getattr(model, "seed", 0)
-        return Batches(self.rows.train, size, seed, self.trainer)
+        return self._batches(0, getattr(model, "batch_size", 64))
 
     def val_dataloader(self) -> "Batches":
-        return Batches(self.rows.validation)
+        return self._batches(1)
 
     def test_dataloader(self) -> "Batches":
-        return Batches(self.rows.test)
+        return self._batches(2)
 
 
 class Batches:
     """Batches indexed straight from the rows, in an order fixed by the seed and the epoch."""
 
     def __init__(
-        self, rows: Tensor, size: int | None = None, seed: int = 0, trainer: Trainer | None = None
+        self,
+        rows: Tensor,
+        size: int | None = None,
+        seed: int = 0,
+        trainer: Trainer | None = None,
+        labels: Tensor | None = None,
     ) -> None:
-        self.rows, self.size, self.seed, self.trainer = (
-            rows,
-            size or max(1, len(rows)),
-            seed,
-            trainer,
-        )
+        self.rows, self.labels, self.size = rows, labels, size or max(1, len(rows))
+        self.seed, self.trainer = seed, trainer
 
     def __len__(self) -> int:
         return math.ceil(len(self.rows) / self.size)
 
-    def __iter__(self) -> Iterator[Tensor]:
+    def __iter__(self) -> Iterator[Any]:
         yield from self.of_epoch(self.trainer.current_epoch if self.trainer else 0)
 
-    def of_epoch(self, epoch: int) -> Iterator[Tensor]:
+    def of_epoch(self, epoch: int) -> Iterator[Any]:
+        rows, labels = self.rows, self.labels
         if len(self) == 1:
-            yield self.rows
+            yield rows if labels is None else (rows, labels)
         elif len(self) > 1:
-            order = torch.randperm(len(self.rows), generator=stream(self.seed, "order", epoch))
-            yield from (self.rows.index_select(0, part) for part in order.split(self.size))
+            order = torch.randperm(len(rows), generator=stream(self.seed, "order", epoch))
+            for part in order.to(rows.device).split(self.size):
+                batch = rows.index_select(0, part)
+                yield batch if labels is None else (batch, labels[part])

@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 from pydantic import ConfigDict, Field
+from torch import Tensor
 
+from gencomp.codes import Space
 from gencomp.data.cache import split_order
-from gencomp.data.coding import Coding, Rules
-from gencomp.data.splits import Rows, Splits
+from gencomp.data.coding import Coding, Rules, column_names, read_labels
+from gencomp.data.splits import Labels, Rows, Splits
 from gencomp.settings import AbsolutePath, InputError, Settings
 
 
@@ -20,9 +22,11 @@ class TableOptions(Settings):
     test_path: AbsolutePath | None = None
     header: bool | None = None
     image_shape: tuple[int, ...] | None = None
-    label: str | None = None  # a column that density models leave out
+    label: str | None = None  # the classes, which density models leave out
     ignore: list[str] | str = Field(default_factory=list)
     one_hot: list[str] | str = Field(default_factory=list)
+    categorical: list[str] | str = Field(default_factory=list)
+    space: Space = "binary"
     thresholds: dict[str, float] = Field(default_factory=dict)
     held_out: float = Field(0.15, gt=0, lt=0.5)  # the share of each split that has no file
     split_seed: int = Field(0, ge=0, lt=2**32)
@@ -39,14 +43,36 @@ class TableData(Splits):
         from gencomp.data.reading import read_table  # image runs need not wait for pandas
 
         options = self.options
-        paths = {"train": options.path, "valid": options.valid_path, "test": options.test_path}
-        frames = {part: read_table(path, options.header) for part, path in paths.items() if path}
-        ignore, one_hot = (
-            [n] if isinstance(n, str) else n for n in (options.ignore, options.one_hot)
+        frames = {part: read_table(path, options.header) for part, path in self._paths().items()}
+        ignore, one_hot, categorical = (
+            [names] if isinstance(names, str) else names
+            for names in (options.ignore, options.one_hot, options.categorical)
         )
-        rules = Rules([*ignore, *filter(None, [options.label])], one_hot, options.thresholds)
+        ignore = [*ignore, *filter(None, [options.label])]
+        rules = Rules(ignore, one_hot, options.thresholds, categorical, options.space)
         coding = Coding.learn(list(frames.values()), rules)
-        parts = {part: coding.encode(frame) for part, frame in frames.items()}
+        parts = self._split({part: coding.encode(frame) for part, frame in frames.items()})
+        labels = None
+        if options.label and all(options.label in column_names(f) for f in frames.values()):
+            columns = [f.iloc[:, column_names(f).index(options.label)] for f in frames.values()]
+            places, classes = read_labels(columns)
+            labels = Labels(*self._split(dict(zip(frames, places, strict=True))), classes)
+        return Rows(*parts, options.image_shape, coding, coding.sizes, labels)
+
+    def _paths(self) -> dict[str, Path]:
+        """A folder stands for the benchmark triple in it: NAME.train.*, .valid.* and .test.*."""
+        options = self.options
+        paths = {"train": options.path, "valid": options.valid_path, "test": options.test_path}
+        if options.path.is_dir():
+            for part, given in paths.items():
+                found = list(options.path.glob(f"*.{part}.*"))
+                if given in (None, options.path) and len(found) != 1:
+                    raise InputError(f"{options.path} needs one file named NAME.{part}.SUFFIX.")
+                paths[part] = found[0] if given in (None, options.path) else given
+        return {part: path for part, path in paths.items() if path}
+
+    def _split(self, parts: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        options = self.options
         if lacking := [part for part in ("valid", "test") if part not in parts]:
             rows = parts["train"]
             each = max(1, round(options.held_out * len(rows)))
@@ -55,4 +81,4 @@ class TableData(Splits):
                 raise InputError(f"{options.path} has {len(rows)} row(s), too few to hold any out.")
             pieces = torch.split(rows[split_order(len(rows), options.split_seed)], sizes)
             parts |= dict(zip(["train", *lacking], pieces, strict=True))
-        return Rows(parts["train"], parts["valid"], parts["test"], options.image_shape, coding)
+        return parts["train"], parts["valid"], parts["test"]

@@ -94,6 +94,11 @@ class EM:
         ):
             progress.counts, progress.velocity = counts, torch.zeros_like(counts)
         else:
+            # A checkpoint comes back on the CPU.
+            progress.counts, progress.velocity = (
+                progress.counts.to(counts),
+                progress.velocity.to(counts),
+            )
             progress.velocity.mul_(schedule.momentum).add_(counts.sub_(progress.counts), alpha=size)
             # Momentum can overshoot zero; no count loses more than nine tenths in a step.
             progress.counts = (progress.counts + progress.velocity).clamp_(

@@ -38,7 +38,11 @@ def normalise(log_joint: Tensor) -> tuple[Tensor, Tensor]:
 
 def weighted_sums(shares: Tensor, values: Tensor) -> Tensor:
     """shares @ values. On images a row has one or two components, and a sparse product wins."""
-    if shares.numel() > 2**16 and shares.count_nonzero() < 0.02 * shares.numel():
+    if (
+        not shares.is_cuda
+        and shares.numel() > 2**16
+        and shares.count_nonzero() < 0.02 * shares.numel()
+    ):
         return torch.sparse.mm(shares.to_sparse(), values)
     return shares @ values
 

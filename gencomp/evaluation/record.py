@@ -4,32 +4,51 @@ from typing import Any
 
 from torch import Tensor
 
-from gencomp.codes import Codes
+from gencomp.codes import Codes, any_missing
 from gencomp.data.splits import Splits
 from gencomp.evaluation.completion import completion, error
+from gencomp.evaluation.classification import classification
 from gencomp.models.base import Model
+from gencomp.models.bm import BM
+from gencomp.models.classifier import RATClassifier
+from gencomp.models.likelihood import Likelihood
+from gencomp.models.mixture import Mixture
 
 FORMAT = 1
 
 
 def likelihood_record(model: Model[Any], data: Splits) -> tuple[dict[str, Any], Tensor]:
     """The record, and each test row's log-probability."""
-    validation = model.likelihood(Codes(data.rows.validation))
-    test = model.likelihood(Codes(data.rows.test))
+    validation, test = (model.likelihood(Codes(rows)) for rows in data.rows[1:3])
     record = {
         "format": FORMAT,
         "model": model.family,
         "options": model.options.model_dump(),
-        "data": {"name": data.name, "space": "binary", "fingerprint": data.fingerprint},
+        "data": {"name": data.name, "space": data.rows.space, "fingerprint": data.fingerprint},
         "parameters": model.n_parameters,
-        "validation": validation.record(),
-        "test": test.record(),
+        "validation": validation.record() | _beside(model, data, 1, validation),
+        "test": test.record() | _beside(model, data, 2, test),
         "log_z": test.log_z and test.log_z.record(),
     }
-    return record, test.rows
+    if isinstance(model, Mixture):
+        record["bic"] = model.bic(Codes(data.rows.train))
+    return record | model.details(), test.rows
+
+
+def _beside(model: Model[Any], data: Splits, part: int, likelihood: Likelihood) -> dict[str, Any]:
+    """What a family reports beside a split's likelihood."""
+    rows = data.rows[:3][part]
+    if isinstance(model, BM) and not any_missing(rows):
+        bound = model.likelihood_bound(Codes(rows))
+        return {"bound": bound.record() | {"gap": likelihood.mean - bound.mean}}
+    if isinstance(model, RATClassifier) and data.rows.labels:
+        return classification(model.predict_proba(Codes(rows)), data.rows.labels[:3][part])
+    return {}
 
 
 def pixel_record(model: Model[Any], rows: Tensor, masks: dict[str, Tensor]) -> dict[str, Any]:
+    if model.sizes:  # a share of wrong bits says nothing of other values
+        return {"completion": {}, "reconstruction": None}
     return {
         "completion": {name: completion(model, rows, mask, name) for name, mask in masks.items()},
         "reconstruction": error(model.reconstruct, rows, None),

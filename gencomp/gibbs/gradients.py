@@ -47,7 +47,7 @@ def loss_gradient(machine: Machine, data: Phase, model: Phase, centres: Tensor) 
 
 
 def _binary_product(states: Tensor, matrix: Tensor) -> Tensor:
-    """states @ matrix. It is a machine's hidden field, which the CPU sampler sums faster than BLAS."""
+    """states @ matrix. It is a hidden field, which the CPU sampler sums faster than BLAS."""
     if matrix.is_cuda:
         return states.to(matrix) @ matrix
     machine = Machine(matrix, matrix.new_zeros(len(matrix)), matrix.new_zeros(matrix.shape[1]))

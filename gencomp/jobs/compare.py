@@ -8,7 +8,7 @@ from gencomp.data.splits import Splits
 from gencomp.evaluation.ranking import rank, select
 from gencomp.jobs.folder import identity, write_json
 from gencomp.jobs.run import Run, RunOptions, open_data
-from gencomp.models.base import OverBudgetError, Problem
+from gencomp.models.base import Problem, UnsuitedError
 from gencomp.models.families import family_named
 from gencomp.reporting.tables import show_ranking
 from gencomp.settings import InputError
@@ -63,7 +63,7 @@ def candidates(config: Config, data: Splits, name: str, given: Config) -> list[R
             }
             try:
                 run = Run(candidate, data)
-            except OverBudgetError:
+            except UnsuitedError:
                 break
             distinct[run.folder] = run
     return list(distinct.values())

@@ -25,7 +25,7 @@ from gencomp.models.families import family_named
 from gencomp.partition.options import PartitionOptions
 from gencomp.reporting.tables import show_result
 from gencomp.settings import Settings
-from gencomp.training import make_trainer, train
+from gencomp.training import accelerator_for, make_trainer, train
 
 RESUME_FILE = "last.ckpt"
 TIMING_FILE = "fit_seconds.txt"
@@ -58,6 +58,7 @@ class Run:
         flags, given = dict(config["trainer"]), dict(config["model"])
         if (epochs := flags.pop("max_epochs")) is not None:
             given["epochs"] = epochs  # schedules must know where they end
+        flags["accelerator"] = accelerator_for(flags["accelerator"])
         self.model = family_named(given.pop("family"))(**given)
         self.ais = PartitionOptions.parse(config["ais"], "ais.")
         self.evaluation = EvaluationOptions.parse(config["evaluation"], "evaluation.")
@@ -73,7 +74,8 @@ class Run:
             "ais": self.ais.model_dump() if isinstance(self.model, EnergyModel) else {},
         }
         # The budget only chooses sizes, which the resolved options state.
-        columns = (data.rows.image_shape, data.rows.coding)
+        columns: list[object] = [data.rows.image_shape, data.rows.coding]
+        columns += data.rows.labels or [] if self.model.uses_labels else []
         key = identity(self.config | {"budget": None}, *columns, *self.masks.values())
         self.config["id"] = key
         self.folder = folder or options.runs / f"{self.model.family}-{data.name}-{key[:8]}"
@@ -95,7 +97,7 @@ class Run:
     def _fit(self, logger: Any) -> float:
         """Return the seconds that training took since it last resumed."""
         if (self.folder / MODEL_FILE).exists():
-            self.model = load(self.folder)
+            self.model = load(self.folder, self.flags["accelerator"])
             timing = self.folder / TIMING_FILE
             return float(timing.read_text()) if timing.exists() else 0.0
         if (self.folder / RESUME_FILE).exists():
@@ -121,7 +123,7 @@ class Run:
         result, scores = likelihood_record(model, self.data)
         np.save(self.folder / SCORES_FILE, scores.numpy())
         test = rows.test[: self.evaluation.rows]
-        if self.evaluation.pictures and rows.image_shape:
+        if self.evaluation.pictures and rows.image_shape and not rows.sizes:
             from gencomp.reporting.pictures import save_pictures  # Matplotlib is slow to import
 
             save_pictures(model, test, self.masks, self.folder / "pictures")

@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from gencomp.callbacks.stopping import KeepBest
-from gencomp.codes import MISSING, Codes, by_chunks, fill, to_codes
+from gencomp.codes import Codes, by_chunks, fill, to_codes
 from gencomp.data.coding import Coding, is_frame
 from gencomp.data.splits import Splits
 from gencomp.models.likelihood import Likelihood
@@ -73,7 +73,7 @@ Options = TypeVar("Options", bound=ModelOptions)
 
 
 class Model(LightningModule, ABC, Generic[Options]):
-    """A family of distributions over binary rows.
+    """A family of distributions over rows.
 
     Keyword arguments are the family's options. Those left out, or None, are chosen by
     `prepare` from the data, the recipe and the budget.
@@ -82,6 +82,8 @@ class Model(LightningModule, ABC, Generic[Options]):
     family: ClassVar[str]
     options_class: type[Options]
     validations: ClassVar[int] = 40  # in a whole run; at most twice this
+    binary_only: ClassVar[bool] = True
+    uses_labels: ClassVar[bool] = False
     families: ClassVar[dict[str, type["Model[Any]"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -97,6 +99,7 @@ class Model(LightningModule, ABC, Generic[Options]):
         self.n_variables, self.seed = 0, 0
         self.image_shape: tuple[int, ...] | None = None
         self.coding: Coding | None = None
+        self.sizes: tuple[int, ...] | None = None
 
     # What a family defines. Rows are codes (see `gencomp.codes`), a bounded number at a time.
 
@@ -165,7 +168,8 @@ class Model(LightningModule, ABC, Generic[Options]):
         n, generator = 1 if n is None else n, stream(seed, "sample")
         if given is None:
             self.require_fitted()
-            codes = torch.full((1, self.n_variables), MISSING, dtype=torch.uint8).expand(n, -1)
+            blank = to_codes(torch.full((1, self.n_variables), torch.nan), self.sizes)
+            codes = blank.expand(n, -1)
         else:
             codes = self.encode(given).repeat_interleave(n, dim=0)
         return self._query(lambda part: fill(part, self._draw(part, generator)), codes)
@@ -175,9 +179,9 @@ class Model(LightningModule, ABC, Generic[Options]):
         if isinstance(x, Codes):
             codes = x.values
         elif is_frame(x):
-            codes = (self.coding or Coding.plain(self.n_variables)).encode(x)
+            codes = (self.coding or Coding.plain(self.n_variables, self.sizes)).encode(x)
         else:
-            codes = to_codes(x)
+            codes = to_codes(x, self.sizes)
         if codes.shape[1] != self.n_variables:
             raise InputError(
                 f"The rows have {codes.shape[1]} variables; the model has {self.n_variables}."
@@ -203,13 +207,18 @@ class Model(LightningModule, ABC, Generic[Options]):
     ) -> None:
         """Settle the options and start afresh for this data."""
         problem = Problem.of(data, recipe, budget)
+        if data.rows.sizes and self.binary_only:
+            raise UnsuitedError(
+                f"The {self.family} takes binary data, not {data.rows.space}; use a circuit."
+            )
+        self.sizes = data.rows.sizes
         self.options = self.options_class.parse(self.defaults(problem) | self.given, "model.")
         self.n_variables, self.seed = problem.n_variables, seed
         self.image_shape, self.coding = data.rows.image_shape, data.rows.coding
         with torch.no_grad():
-            self.build(data.rows.train)
+            self.cpu().build(data.rows.train)
         if budget is not None and self.n_parameters > budget:
-            raise OverBudgetError(
+            raise UnsuitedError(
                 f"budget={budget}: this {self.family} has {self.n_parameters:,} parameters."
             )
 
@@ -254,6 +263,7 @@ class Model(LightningModule, ABC, Generic[Options]):
             "seed": self.seed,
             "image_shape": self.image_shape,
             "coding": self.coding and self.coding.record(),
+            "sizes": self.sizes,
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -262,10 +272,10 @@ class Model(LightningModule, ABC, Generic[Options]):
             raise InputError(f"This checkpoint has format {saved['format']}; upgrade gencomp.")
         self.given, self.options = saved["given"], self.options_class.parse(saved["options"])
         self.n_variables, self.seed = saved["n_variables"], saved["seed"]
-        self.image_shape = saved["image_shape"]
+        self.image_shape, self.sizes = saved["image_shape"], saved.get("sizes")
         self.coding = saved["coding"] and Coding.from_record(saved["coding"])
         self.allocate(checkpoint["state_dict"])
 
 
-class OverBudgetError(InputError):
-    pass
+class UnsuitedError(InputError):
+    """The family cannot take this data or budget."""

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -23,7 +23,7 @@ from gencomp.seeds import stream
 from gencomp.settings import InputError
 
 MOST_ENUMERATED = 10  # hidden units, for each row
-PAPER = {"epochs": 50, "batch_size": 256, "sites": 64}
+PAPER = {"epochs": 50, "batch_size": 256, "sites": 64, "link_rate": 1.0}
 
 
 class BMOptions(ContrastiveOptions):
@@ -31,6 +31,7 @@ class BMOptions(ContrastiveOptions):
     visible_links: bool = False
     sites: PositiveInt | None = None  # hidden units, chosen at random, that a training sweep draws
     mean_field_passes: PositiveInt = 4
+    link_rate: PositiveFloat = 0.1  # the links' share of the learning rate; with more they run away
 
 
 class BM(ContrastiveModel[BMOptions]):
@@ -95,6 +96,11 @@ class BM(ContrastiveModel[BMOptions]):
         return {"norms": {name: float(own.norm()) for name, own in matrices.items()}}
 
     # Training.
+
+    @property
+    def learning_rates(self) -> list[float]:
+        rate = self.options.link_rate * self.options.learning_rate
+        return super().learning_rates + [rate] * len(self.links)
 
     def _positive_phase(self, sampler: Sampler, batch: Tensor, generator: torch.Generator) -> Phase:
         visible = self.completed(sampler, batch, generator)

@@ -8,14 +8,18 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from gencomp.callbacks.em import ExpectationMaximisation
-from gencomp.circuits.layout import WIDTH, Layout
+from gencomp.circuits import by_hand
+from gencomp.circuits.features import Features
+from gencomp.circuits.layout import FAN_IN, Layout
+from gencomp.circuits.leaves import family_of
 from gencomp.circuits.parameters import Parametrisation
-from gencomp.circuits.passes import Passes
-from gencomp.circuits.regions import Leaves, Region, check, children_first
-from gencomp.codes import fill, rates
-from gencomp.draws import bernoulli
+from gencomp.circuits.passes import Backend, Passes, make_backend
+from gencomp.circuits.regions import Region, check
+from gencomp.circuits.tasks import COUNT, Task
+from gencomp.codes import fill, is_missing
 from gencomp.em.loop import Schedule
-from gencomp.models.base import Model, ModelOptions, Problem
+from gencomp.models.base import ModelOptions, Problem
+from gencomp.models.descent import Descending
 from gencomp.seeds import stream
 from gencomp.settings import InputError
 
@@ -35,11 +39,12 @@ class CircuitOptions(ModelOptions):
 Options = TypeVar("Options", bound=CircuitOptions)
 
 
-class Circuit(Model[Options]):
+class Circuit(Descending[Options]):
     """A complete and decomposable sum-product network with normalised weights, so Z = 1."""
 
     family = "circuit"
     options_class: type[Any] = CircuitOptions
+    binary_only = False
     root: Region | None = None
     most_updates: ClassVar[int] = 1500
     smoothing_for_few_rows: ClassVar[dict[str, float]] = {"shrinkage": 5, "sum_alpha": 0.05}
@@ -55,29 +60,9 @@ class Circuit(Model[Options]):
         circuit.root, circuit.n_variables = root, check(root)
         if root.width != 1:
             raise InputError(f"The root region needs a width of 1, not {root.width}.")
-        circuit._adopt(Layout.of(root))
-        for region, start in zip(children_first(root), circuit.layout.table_starts, strict=True):
-            circuit._set_by_hand(region, start)
+        circuit._adopt(root)
+        by_hand.write_values(root, circuit.layout, circuit.leaf_logits, circuit.sum_logits)
         return circuit
-
-    @torch.no_grad()
-    def _set_by_hand(self, region: Region, at: int) -> None:
-        given = region.probabilities if isinstance(region, Leaves) else region.weights
-        if given is None:
-            return
-        values = torch.as_tensor(given, dtype=torch.float64).flatten()
-        if len(values) != region.n_parameters or not ((values >= 0) & (values <= 1)).all():
-            raise InputError(
-                f"This region takes {region.n_parameters} numbers from 0 to 1, not {given}."
-            )
-        if isinstance(region, Leaves):
-            self.leaf_logits[at // 2 :][: len(values)] = values.logit(eps=1e-12)
-            return
-        if (values.view(region.width, -1).sum(dim=1) - 1).abs().max() > 1e-6:
-            raise InputError(f"The weights of each sum must add up to 1: {given}.")
-        self.sum_logits[at - 2 * len(self.leaf_logits) :][: len(values)] = values.clamp(
-            min=1e-30
-        ).log()
 
     def structure(self, rows: Tensor) -> Region:
         if self.root is None or check(self.root) != rows.shape[1]:
@@ -95,8 +80,19 @@ class Circuit(Model[Options]):
             problem.batching(updates, 512 if updates < 1000 else 1024) | few_rows | {"patience": 20}
         )
 
+    @property
+    def has_unit_variance(self) -> bool:
+        return False
+
+    @property
+    def leaf_costs(self) -> list[int] | None:
+        """The parameters of each variable's leaf, unless all are Bernoullis."""
+        sizes, unit = self.sizes or (), self.has_unit_variance
+        return [family_of(size, unit).n_parameters for size in sizes] or None
+
     def build(self, rows: Tensor) -> None:
-        self._adopt(Layout.of(self.structure(rows)))
+        self._adopt(self.structure(rows))
+        self.features.standardise(rows, one_scale=self.image_shape is not None)
         self.initialise(rows, stream(self.seed, "start"))
 
     def allocate(self, state: dict[str, Tensor]) -> None:
@@ -105,16 +101,24 @@ class Circuit(Model[Options]):
             raise InputError(f"The stored region graph is not over {self.n_variables} variables.")
         self._adopt(layout)
 
-    def _adopt(self, layout: Layout) -> None:
-        self.layout, self.parametrisation = layout, Parametrisation(layout)
-        for name, table in layout._asdict().items():
+    def _adopt(self, graph: Region | Layout) -> None:
+        self.features = Features(self.n_variables, self.sizes, self.has_unit_variance)
+        self.layout = graph if isinstance(graph, Layout) else Layout.of(graph, self.features.widths)
+        self.parametrisation = Parametrisation(self.layout, self.features)
+        for name, table in self.layout._asdict().items():
             self.register_buffer(f"layout_{name}", torch.from_numpy(table))
-        self.leaf_logits = nn.Parameter(torch.zeros(layout.n_bernoullis), requires_grad=False)
-        self.sum_logits = nn.Parameter(torch.zeros(layout.n_weights), requires_grad=False)
+        n_leaf_parameters = sum(self.parametrisation.leaf_sizes)
+        self.leaf_logits = nn.Parameter(torch.zeros(n_leaf_parameters), requires_grad=False)
+        self.sum_logits = nn.Parameter(torch.zeros(self.layout.n_weights), requires_grad=False)
+        self._backends: dict[torch.device, Backend] = {}
+        self.to(self.device)
 
     @property
     def passes(self) -> Passes:
-        return Passes(self.layout, self.parametrisation.table(self.leaf_logits, self.sum_logits))
+        if self.device not in self._backends:
+            self._backends[self.device] = make_backend(self.layout, self.features, self.device)
+        table = self.parametrisation.table(self.leaf_logits, self.sum_logits)
+        return Passes(self._backends[self.device], self.features, self.parametrisation, table)
 
     @property
     def is_ensemble(self) -> bool:
@@ -142,27 +146,25 @@ class Circuit(Model[Options]):
             self.leaf_logits.copy_(0.1 * leaf_noise)
             self.sum_logits.copy_(0.1 * sum_noise)
             return
-        # Unit k of every leaf region starts near the same row, and unit k of a CP layer favours
-        # product k: the circuit starts close to a mixture, which EM then refines.
-        widths = self.layout.regions[:, WIDTH]
-        chosen = torch.randint(len(rows), (int(widths.sum()),), generator=generator)
-        if len(diagonals := self.layout.diagonal_weights()):
-            chosen = chosen[torch.cat([torch.arange(width) for width in widths])]
-        units, variables = self.layout.bernoulli_owners()
-        overall = rates(rows)[variables]
-        means = overall.lerp(fill(rows[chosen[units], variables], overall), 0.8)
-        self.leaf_logits.copy_(means.logit(eps=0.02) + 0.1 * leaf_noise)
+        near_rows = self.parametrisation.near_rows(rows, self.features, generator)
+        self.leaf_logits.copy_(near_rows + 0.1 * leaf_noise)
         self.sum_logits.copy_(2 * sum_noise)
-        self.sum_logits[diagonals] += 7
+        self.sum_logits[self.layout.diagonal_weights()] += 7  # unit k favours product k
+
+    def _counting(self, batch: Tensor) -> Task:
+        if not self.is_ensemble:
+            return Task(COUNT)
+        shape = (len(batch), self.layout.regions[-1, FAN_IN])
+        return Task(COUNT, root_flows=torch.ones(shape, device=batch.device))
 
     def e_step(self, batch: Tensor) -> tuple[Tensor, Tensor]:
-        return self.passes.expected_counts(batch, self.is_ensemble)
+        return self.passes.expected_counts(batch, self._counting(batch))
 
     def m_step(self, counts: Tensor, generator: torch.Generator) -> None:
-        if self.options.shrinkage:
-            counts = self.parametrisation.shrunk(counts, self.options.shrinkage)
-        alphas = (self.options.alpha, self.options.sum_alpha)
-        leaf_logits, sum_logits = self.parametrisation.maximise(counts, alphas)
+        options = self.options
+        leaf_logits, sum_logits = self.parametrisation.maximise(
+            counts, self.features, (options.alpha, options.sum_alpha), options.shrinkage
+        )
         self.leaf_logits.copy_(leaf_logits)
         self.sum_logits.copy_(sum_logits)
 
@@ -171,20 +173,31 @@ class Circuit(Model[Options]):
 
     # Training by Adam.
 
+    @property
+    def learning_rates(self) -> list[float]:
+        return [self.options.learning_rate]
+
     def configure_optimizers(self) -> Any:
         if self.options.optimizer == "em":
             return None
         return torch.optim.Adam(self.parameters(), self.options.learning_rate, fused=True)
 
     def training_step(self, batch: Tensor) -> None:
-        if self.options.optimizer == "em":
-            return
+        if self.options.optimizer == "adam":
+            self.log_training(self.descend(batch))
+
+    def update(self, generator: torch.Generator, *batch: Tensor) -> Tensor:
+        return self._ascend(batch[0], self._counting(batch[0]))
+
+    def _ascend(self, rows: Tensor, task: Task) -> Tensor:
+        """One step up the objective that the task's flows stand for. Return the mean log p."""
         passes = self.passes
-        counts, log_prob = passes.expected_counts(batch, self.is_ensemble)
-        gradients = self.parametrisation.gradient(counts.div_(-len(batch)), passes.probabilities)
-        self.leaf_logits.grad, self.sum_logits.grad = (part.to(self.device) for part in gradients)
-        self.optimizers().step()  # type: ignore[union-attr]
-        self.log("train/log_likelihood", float(log_prob.mean()))
+        counts, log_prob = passes.expected_counts(rows, task)
+        self.leaf_logits.grad, self.sum_logits.grad = self.parametrisation.gradient(
+            counts.div_(-len(rows)), passes.table, self.leaf_logits
+        )
+        self.trainer.optimizers[0].step()
+        return log_prob.mean()
 
     # Queries.
 
@@ -192,17 +205,22 @@ class Circuit(Model[Options]):
         return self.passes.log_prob(codes)
 
     def _means(self, codes: Tensor) -> Tensor:
-        return self.passes.posterior_means(codes).to(codes.device)
+        return self.passes.posterior_means(codes)
+
+    def _marginals(self, codes: Tensor) -> Tensor:
+        means = self._means(codes)
+        if means.ndim == 2:
+            return fill(codes, means)
+        observed = self.features.summarise(self.features.expand(codes))
+        return means.where(is_missing(codes)[:, :, None], observed)
 
     def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
-        return bernoulli(self.passes.sampled_means(codes, generator), generator).to(codes.device)
+        return self.passes.draw(codes, generator)
 
     def max_product(self, x: Any) -> Tensor:
         """Complete each row by max-product: an approximate most probable explanation."""
         passes = self.passes
-        return self._query(
-            lambda codes: fill(codes.cpu(), passes.best_means(codes).round()), self.encode(x)
-        )
+        return self._query(lambda codes: fill(codes, passes.best(codes)), self.encode(x))
 
     def node_counts(self) -> dict[str, int]:
         return self.layout.node_counts()

@@ -18,7 +18,7 @@ from gencomp.gibbs.gradients import Phase, loss_gradient
 from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.sampler import Sampler, Swept
 from gencomp.models.base import VALIDATION, ModelOptions, Problem
-from gencomp.models.descent import Descent
+from gencomp.models.descent import Descending
 from gencomp.models.energy import EnergyModel
 from gencomp.seeds import stream
 from gencomp.settings import InputError
@@ -55,7 +55,7 @@ IMPUTING_SWEEPS = 10
 Options = TypeVar("Options", bound=ContrastiveOptions)
 
 
-class ContrastiveModel(EnergyModel[Options]):
+class ContrastiveModel(EnergyModel[Options], Descending[Options]):
     validations = 20
     visible_rates: Tensor  # of the training rows
     hidden_rates: Tensor  # likewise, as a running mean
@@ -137,11 +137,19 @@ class ContrastiveModel(EnergyModel[Options]):
     def validation_noise(self) -> float:
         return 0.002 * math.sqrt(self.weights.numel())
 
+    @property
+    def learning_rates(self) -> list[float]:
+        return [self.options.learning_rate] * 2
+
     def configure_optimizers(self) -> Any:
         options = self.options
         groups: list[dict[str, Any]] = [
-            {"params": self.couplings, "weight_decay": options.weight_decay},
+            {"params": [self.weights], "weight_decay": options.weight_decay},
             {"params": [self.visible_bias, self.hidden_bias]},
+            *(
+                {"params": [own], "weight_decay": options.weight_decay}
+                for own in self.couplings[1:]
+            ),
         ]
         if options.optimizer == "sgd":
             return torch.optim.SGD(groups, options.learning_rate, options.momentum, fused=True)
@@ -159,18 +167,12 @@ class ContrastiveModel(EnergyModel[Options]):
     def on_fit_start(self) -> None:
         self.rows_have_gaps = any_missing(self.trainer.datamodule.rows.train)  # type: ignore[attr-defined]
 
-    def on_train_start(self) -> None:
-        self.descent = Descent(self, self._update, self.seed, self.options.learning_rate)
-
-    def on_train_end(self) -> None:
-        del self.descent
-
     def training_step(self, batch: Tensor) -> None:
-        self.descent.step(batch, decay_epochs=self.options.epochs * self.options.decay)
+        self.descend(batch, decay=self.options.decay)
 
-    def _update(self, generator: torch.Generator, batch: Tensor) -> None:
+    def update(self, generator: torch.Generator, *batch: Tensor) -> None:
         options, sampler = self.options, make_sampler(self.machine)
-        data = self._positive_phase(sampler, batch, generator)
+        data = self._positive_phase(sampler, batch[0], generator)
         swept = self._advance(
             sampler, self.chains if options.persistent else data.states, generator
         )
@@ -179,7 +181,7 @@ class ContrastiveModel(EnergyModel[Options]):
         self.hidden_rates.lerp_(data.hidden.mean(dim=0), 0.01)
         centres = torch.cat([self.visible_rates, self.hidden_rates]) * options.centred
         model = Phase(swept.states, swept.hidden_field.sigmoid_())
-        self._descend(loss_gradient(sampler.machine, data, model, centres), centres)
+        self._step(loss_gradient(sampler.machine, data, model, centres), centres)
 
     def _positive_phase(self, sampler: Sampler, batch: Tensor, generator: torch.Generator) -> Phase:
         swept = sampler.run(self.completed(sampler, batch, generator), generator, sweeps=0)
@@ -197,7 +199,7 @@ class ContrastiveModel(EnergyModel[Options]):
         swept = sampler.run(states, generator, IMPUTING_SWEEPS, held=codes != MISSING)
         return sampler.machine.visible_of(swept.states)
 
-    def _descend(self, gradient: Machine, centres: Tensor) -> None:
+    def _step(self, gradient: Machine, centres: Tensor) -> None:
         options = self.options
         self.visible_bias.grad, self.hidden_bias.grad = gradient.biases
         for own, slope in zip(self.couplings, self._couplings(gradient), strict=True):

@@ -9,7 +9,7 @@ from torch import Tensor
 from gencomp.circuits import deep, information
 from gencomp.circuits.regions import Region, Sums
 from gencomp.circuits.splitting import make_splits
-from gencomp.codes import Codes
+from gencomp.codes import Codes, as_bits
 from gencomp.data.splits import Batches, Rows, Splits
 from gencomp.em.loop import EM
 from gencomp.models.base import Problem
@@ -54,6 +54,7 @@ class DeepSPN(Circuit[DeepOptions]):
         return self.options.ensemble and self.options.n_replicas > 1
 
     def structure(self, rows: Tensor) -> Region:
+        rows = as_bits(rows)
         if self.options.region_graph == "learned":
             chosen = {"region_graph": self._better_graph(rows)}
             self.options = self.options.model_copy(update=chosen)
@@ -71,7 +72,8 @@ class DeepSPN(Circuit[DeepOptions]):
             trees = [
                 deep.bisection_tree(entropies, split, options.leaf_size, quad) for split in splits
             ]
-        scale = options.width or deep.largest_scale(trees, options.max_parameters - n * (n > 1))
+        budget = options.max_parameters - n * (n > 1)
+        scale = options.width or deep.largest_scale(trees, budget, self.leaf_costs)
         roots = [tree.circuit(scale) for tree in trees]
         return roots[0] if n == 1 else Sums([[root] for root in roots], 1)
 

@@ -1,45 +1,59 @@
-"""Gradient steps on gradients that a family computes itself."""
+"""Gradient steps for a family that computes its own gradients."""
 
-from collections.abc import Callable
+from abc import abstractmethod
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor
 
+from gencomp.models.base import Model, Options
 from gencomp.replay import Replay
 from gencomp.seeds import seed_of
 
 WARM_UP = 100  # updates
 
 
-class Descent:
-    """Runs `update(generator, *batch)`, which ends with an optimiser step.
+class Descending(Model[Options]):
+    """On a GPU a whole update is one CUDA graph, so its generator and learning rate live there."""
 
-    On a GPU the whole update is one CUDA graph, so its generator and learning rate live there.
-    """
+    @property
+    @abstractmethod
+    def learning_rates(self) -> list[float]:
+        """Of each parameter group, at their peak."""
 
-    def __init__(
-        self, model: LightningModule, update: Callable[..., Any], seed: int, learning_rate: float
-    ) -> None:
-        self.trainer, self.seed, self.learning_rate = model.trainer, seed, learning_rate
-        self.generator = generator = torch.Generator(model.device)
-        self.replay = Replay(lambda *batch: update(generator, *batch), generator)
-        self.rate = torch.tensor(learning_rate, device=model.device)
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = self.rate
+    @abstractmethod
+    def update(self, generator: torch.Generator, *batch: Tensor) -> Any:
+        """Set the gradients and step `trainer.optimizers[0]`, without waiting for the device."""
+
+    def on_train_start(self) -> None:
+        groups = [group for own in self.trainer.optimizers for group in own.param_groups]
+        generator = torch.Generator(self.device)
+        peaks = torch.tensor(self.learning_rates[: len(groups)], device=self.device)
+        rates = peaks.clone()
+        for group, rate in zip(groups, rates, strict=True):
+            group["lr"] = rate
             if "capturable" in group:
-                group["capturable"] = self.rate.is_cuda
+                group["capturable"] = rate.is_cuda
+        replay = Replay(lambda *batch: self.update(generator, *batch), generator)
+        self._descent = (replay, generator, peaks, rates)
 
-    def step(self, *batch: Tensor, decay_epochs: int | None = None) -> Any:
-        """With `decay_epochs` the rate warms up, then falls linearly to zero over that many."""
-        trainer = self.trainer
+    def on_train_end(self) -> None:
+        del self._descent
+
+    def descend(self, *batch: Tensor, decay: bool = False) -> Any:
+        """With `decay` the rate warms up, then falls linearly to zero."""
+        trainer, (replay, generator, peaks, rates) = self.trainer, self._descent
         step = trainer.global_step
-        if decay_epochs:
-            left = 1 - step / (decay_epochs * trainer.num_training_batches)
-            self.rate.fill_(self.learning_rate * min((step + 1) / WARM_UP, max(0, left)))
-        self.generator.manual_seed(seed_of(self.seed, "update", step))
-        answer = self.replay(*batch)
+        if decay:
+            left = 1 - step / (self.options.epochs * trainer.num_training_batches)
+            torch.mul(peaks, min((step + 1) / WARM_UP, max(0, left)), out=rates)
+        generator.manual_seed(seed_of(self.seed, "update", step))
+        answer = replay(*batch)
         # Lightning counts steps in its optimiser's wrapper, which a replay never enters.
         trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
         return answer
+
+    def log_training(self, log_likelihood: Tensor) -> None:
+        """Only when a logger will write it: reading the number makes the host wait."""
+        if self.global_step % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+            self.log("train/log_likelihood", float(log_likelihood))

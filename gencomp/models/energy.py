@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from gencomp.codes import MISSING, any_missing, by_chunks, fill
-from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.devices import make_sampler
+from gencomp.gibbs.machine import Base, Machine
 from gencomp.models.base import Model, Options
 from gencomp.models.likelihood import Likelihood
 from gencomp.partition.conditioning import Conditioned, Effort
@@ -112,7 +112,7 @@ class EnergyModel(Model[Options]):
         return mixed_samples(machine, self.route, n or 1, max(steps, 20), generator)
 
     def hidden_features(self, x: Any) -> Tensor:
-        """(rows, hidden): P(h = 1 | v), by mean field if linked, with missing values at their marginals."""
+        """(rows, hidden): P(h = 1 | v), by mean field if linked. Missing values take their means."""
         return self._query(self._hidden_means, self.encode(x))
 
     def gibbs(self, v: Any, sweeps: int = 1, seed: int | None = None) -> Tensor:

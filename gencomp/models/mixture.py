@@ -1,5 +1,6 @@
 """A mixture of Bernoullis, trained by EM."""
 
+import math
 from typing import Any, Literal
 
 import torch
@@ -77,7 +78,7 @@ class Mixture(Model[MixtureOptions]):
         return [*super().configure_callbacks(), ExpectationMaximisation(self.schedule, self.seed)]
 
     def initialise(self, rows: Tensor, generator: torch.Generator) -> None:
-        noise = torch.rand(self.means.shape, generator=generator)
+        noise = torch.rand(self.means.shape, generator=generator).to(rows.device)
         means = 0.25 + 0.5 * noise
         if self.options.start == "rows":
             order = torch.randperm(max(len(rows), len(means)), generator=generator)
@@ -97,6 +98,11 @@ class Mixture(Model[MixtureOptions]):
 
     def log_prior(self) -> float:
         return mixture.log_prior(self.means, self.options.alpha)
+
+    def bic(self, x: Any) -> float:
+        """-2 log L + free parameters · log rows, of the training rows `x`. Lower is better."""
+        scores = self.log_prob(x)
+        return -2 * float(scores.sum()) + (self.n_parameters - 1) * math.log(len(scores))
 
     def memberships(self, x: Any) -> Tensor:
         """(rows, components): the posterior probability of each component."""

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from gencomp.circuits import shallow
 from gencomp.circuits.regions import Region, Sums, count_parameters
-from gencomp.circuits.splitting import make_splits, random_split
+from gencomp.circuits.splitting import make_splits, random_splits
+from gencomp.codes import as_bits
 from gencomp.models.base import Problem
 from gencomp.models.circuit import Circuit, CircuitOptions
-from gencomp.seeds import stream
 
 
 class SPNOptions(CircuitOptions):
@@ -30,15 +30,17 @@ class SPN(Circuit[SPNOptions]):
 
     def defaults(self, problem: Problem) -> dict[str, Any]:
         def size(n_replicas: int, n_components: int) -> int:
-            split = random_split(stream())
-            one = shallow.paper_spn(problem.n_variables, [split], self.options.depth, n_components)
-            return n_replicas * count_parameters(one)
+            splits = random_splits(1, self.seed)
+            one = shallow.paper_spn(problem.n_variables, splits, self.options.depth, n_components)
+            return n_replicas * count_parameters(one, self.leaf_costs)
 
         chosen = super().defaults(problem) | _steady_em(problem)
         chosen["region_graph"] = "spatial" if problem.image_shape else "learned"
         if not problem.paper_sizes:
             given = (self.given.get("n_replicas"), self.given.get("n_components"))
-            chosen["n_replicas"], chosen["n_components"] = _largest(size, problem.ceiling, *given)
+            chosen["n_replicas"], chosen["n_components"] = largest_sizes(
+                size, problem.ceiling, *given
+            )
         if problem.recipe == "paper":
             chosen |= {"optimizer": "adam", "start": "noise", "epochs": 300, "patience": None}
         if problem.recipe == "paper" or self.given.get("optimizer") == "adam":
@@ -48,7 +50,7 @@ class SPN(Circuit[SPNOptions]):
     def structure(self, rows: Tensor) -> Region:
         options = self.options
         splits = make_splits(
-            options.region_graph, options.n_replicas, rows, self.image_shape, self.seed
+            options.region_graph, options.n_replicas, as_bits(rows), self.image_shape, self.seed
         )
         return shallow.paper_spn(self.n_variables, splits, options.depth, options.n_components)
 
@@ -73,9 +75,11 @@ class RATSPN(Circuit[RATOptions]):
 
         def size(n_replicas: int, width: int) -> int:
             options = self.options.model_copy(update={"n_replicas": 1} | widths(width))
-            return n_replicas * count_parameters(self._network(problem.n_variables, options))
+            return n_replicas * count_parameters(
+                self._network(problem.n_variables, options), self.leaf_costs
+            )
 
-        n_replicas, width = _largest(size, problem.ceiling, self.given.get("n_replicas"), None)
+        n_replicas, width = largest_sizes(size, problem.ceiling, self.given.get("n_replicas"), None)
         adam = {"optimizer": "adam", "start": "noise", "batch_size": 100, "epochs": 200}
         by_adam = self.given.get("optimizer") == "adam"
         return (
@@ -90,9 +94,7 @@ class RATSPN(Circuit[RATOptions]):
         return self._network(self.n_variables, self.options)
 
     def _network(self, n_variables: int, options: RATOptions) -> Region:
-        splits = [
-            random_split(stream(self.seed, "graph", index)) for index in range(options.n_replicas)
-        ]
+        splits = random_splits(options.n_replicas, self.seed)
         sizes = (options.depth, options.n_inputs, options.n_sums, options.n_roots)
         roots = shallow.rat_spn(n_variables, splits, *sizes)
         return roots if options.n_roots == 1 else Sums([[roots]], 1)
@@ -113,7 +115,7 @@ def _steady_em(problem: Problem) -> dict[str, Any]:
     return steps | smoothing | length
 
 
-def _largest(
+def largest_sizes(
     size: Callable[[int, int], int], budget: int, replicas: int | None, width: int | None
 ) -> tuple[int, int]:
     """Replicas and width, where not given, that fill the budget in the paper's ratio, 20 : 12."""

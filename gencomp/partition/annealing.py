@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from gencomp.draws import bernoulli
-from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.devices import make_sampler
+from gencomp.gibbs.machine import Base, Machine
 from gencomp.partition.journal import Journal
 from gencomp.partition.route import Route
 from gencomp.seeds import stream

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gencomp.draws import draw_seed
-from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.devices import make_sampler
+from gencomp.gibbs.machine import Machine
 from gencomp.partition.annealing import Tempering, anneal, linear_schedule
 from gencomp.partition.route import KNOTS, balanced_route, drawn_from
 

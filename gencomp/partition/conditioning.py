@@ -9,8 +9,8 @@ from torch import Tensor
 
 from gencomp.codes import MISSING, fill, to_floats
 from gencomp.draws import choose, draw_seed
-from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.devices import make_sampler
+from gencomp.gibbs.machine import Base, Machine
 from gencomp.partition.annealing import Tempering, anneal
 from gencomp.partition.route import Route
 from gencomp.partition.weights import evened_shares, log_mean_exp
@@ -86,7 +86,7 @@ class Conditioned:
         return visible.unflatten(0, self.shape)[torch.arange(len(chosen)), chosen]
 
     def means(self) -> Tensor:
-        """P(v = 1 | the rest), averaged over further clamped sweeps and over the chains by weight."""
+        """P(v = 1 | the rest), averaged over further clamped sweeps and the weighted chains."""
         swept = make_sampler(self.path.machine).run(
             self.states, self.generator, self.effort.sweeps, held=self.path.held, average=True
         )

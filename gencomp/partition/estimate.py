@@ -41,7 +41,7 @@ def estimate_log_partition(
     chains: Tensor | None = None,
     folder: Path | None = None,
 ) -> LogPartition:
-    """`rows` (codes) and the persistent `chains` (visible units) give the base rates and start the checks.
+    """`rows` (codes) and the persistent `chains` (visible) give base rates and start the checks.
 
     With a `folder`, an interrupted estimate resumes from the journal that it left there.
     """

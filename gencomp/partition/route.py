@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from gencomp.codes import rates, spread
-from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.devices import make_sampler
+from gencomp.gibbs.machine import Base, Machine
 
 KNOTS = 20
 CHAINS = 1024
@@ -37,7 +37,7 @@ def balanced_route(
     knots: int = KNOTS,
     chains: int = CHAINS,
 ) -> Route:
-    """Melt chains that start from these visible `states`, fitting the biases' direction at each knot."""
+    """Melt chains that start from visible `states`, fitting the biases' direction at each knot."""
     sizes = list(machine.weights.shape)
     goal, biases = torch.cat(rate_base(machine, states)), torch.cat(machine.biases)
     states, route = machine.states_for(drawn_from(states, chains, generator), generator), []

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from gencomp.codes import by_chunks
 from gencomp.draws import draw_seed
-from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.devices import make_sampler
+from gencomp.gibbs.machine import Machine
 from gencomp.partition.annealing import Tempering, anneal, linear_schedule
 from gencomp.partition.route import KNOTS, Route
 from gencomp.partition.weights import evened_shares

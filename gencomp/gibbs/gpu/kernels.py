@@ -4,10 +4,9 @@ States are int8, and two int8 limbs carry each 16-bit weight, so the tensor core
 input exactly. Chains and sources are padded to whole tiles.
 """
 
-from typing import Any
-
 import triton
 import triton.language as tl
+from triton.language import tensor
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 SOURCE_TILE = tl.constexpr(128)
@@ -15,9 +14,9 @@ SOURCE_TILE = tl.constexpr(128)
 
 @triton.jit
 def _inputs(
-    states: Any, limbs: Any, step: Any, chains: Any, units: Any, width: Any, first_source: Any,
-    n_sources: Any,
-) -> Any:  # fmt: skip
+    states: tensor, limbs: tensor, step: tensor, chains: tensor, units: tensor, width: tensor, first_source: tensor,
+    n_sources: tensor,
+) -> tensor:  # fmt: skip
     """(chains, units). `limbs` is (units, 2, sources)."""
     sources = tl.arange(0, SOURCE_TILE)
     state_at = states + chains * width + first_source + sources[None, :]
@@ -33,8 +32,8 @@ def _inputs(
 
 @triton.jit
 def store_inputs(
-    states: Any, limbs: Any, step: Any, stored: Any, width: Any, first_source: Any, n_sources: Any,
-    n_units: Any, CHAINS: tl.constexpr, UNITS: tl.constexpr,
+    states: tensor, limbs: tensor, step: tensor, stored: tensor, width: tensor, first_source: tensor, n_sources: tensor,
+    n_units: tensor, CHAINS: tl.constexpr, UNITS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Where a linked layer's draw starts from."""
     chains = tl.program_id(0) * CHAINS + tl.arange(0, CHAINS)[:, None]
@@ -44,14 +43,21 @@ def store_inputs(
 
 
 @triton.jit
-def _softplus(x: Any) -> Any:
+def _softplus(x: tensor) -> tensor:
     return tl.maximum(x, 0.0) + tl.log(1 + tl.exp(-tl.abs(x)))
 
 
 @triton.jit
 def _draw_in_turn(
-    on: Any, inputs: Any, least: Any, beta: Any, free: Any, links: Any, units: Any, n_units: Any
-) -> Any:
+    on: tensor,
+    inputs: tensor,
+    least: tensor,
+    beta: tensor,
+    free: tensor,
+    links: tensor,
+    units: tensor,
+    n_units: tensor,
+) -> tensor:
     """A unit comes on if β · input > `least`. Inputs change at flips alone, so skip to each."""
     finished = 2 * n_units
     flip = tl.min(tl.where(free & ((beta * inputs > least) != on), 2 * units + on, finished))
@@ -66,9 +72,9 @@ def _draw_in_turn(
 
 @triton.jit(do_not_specialize=["sweep"], do_not_specialize_on_alignment=["betas", "seed"])
 def draw_layer(
-    states: Any, limbs: Any, links: Any, step: Any, stored: Any, biases: Any, held: Any,
-    means: Any, gains: Any, betas: Any, seed: Any, sweep: Any, width: Any, first_source: Any,
-    n_sources: Any, first_unit: Any, n_units: Any, bias_stride: Any, HIDDEN: tl.constexpr,
+    states: tensor, limbs: tensor, links: tensor, step: tensor, stored: tensor, biases: tensor, held: tensor,
+    means: tensor, gains: tensor, betas: tensor, seed: tensor, sweep: tensor, width: tensor, first_source: tensor,
+    n_sources: tensor, first_unit: tensor, n_units: tensor, bias_stride: tensor, HIDDEN: tl.constexpr,
     JOINT: tl.constexpr, CHAINS: tl.constexpr, UNITS: tl.constexpr, PDL: tl.constexpr,
 ) -> None:  # fmt: skip
     """Draw at `betas[sweep + 1]`, and add this layer's part of a step's log weight to `gains`.

@@ -60,7 +60,7 @@ class GPUSampler(Sampler):
 
     def _laid_out(self, units: Tensor) -> Tensor:
         n_chains, n_visible = len(units), self.sizes[0]
-        laid = units.new_zeros(n_chains + -n_chains % CHAIN_TILE, self.width, dtype=torch.int8)
+        laid = self.step.new_zeros(n_chains + -n_chains % CHAIN_TILE, self.width, dtype=torch.int8)
         for first, part in ((0, units[:, :n_visible]), (self.first_hidden, units[:, n_visible:])):
             laid[:n_chains, first : first + part.shape[1]] = part
         return laid

@@ -4,6 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from gencomp.circuits.cpu.tiles import (
+    TILE,
+    add_row,
+    drop_products,
+    fill_features,
+    fill_products,
+    get_row,
+    multiply,
+    put_row,
+)
 from gencomp.circuits.layout import (
     FAN_IN,
     FIRST,
@@ -15,19 +25,7 @@ from gencomp.circuits.layout import (
     UNITS_AT,
     WIDTH,
 )
-from gencomp.circuits.tiles import (
-    COUNT,
-    COUNT_APART,
-    MAXIMISE,
-    SAMPLE,
-    TILE,
-    add_row,
-    fill_indicators,
-    fill_products,
-    get_row,
-    multiply,
-    put_row,
-)
+from gencomp.circuits.tasks import COUNT, MAXIMISE, SAMPLE
 from gencomp.simd.functions import stream_key
 from gencomp.simd.jit import helper, serial
 from gencomp.simd.lanes import eight_dots, full, load, maximum, store
@@ -98,48 +96,68 @@ def _pass_flows_down(layout: Any, region: Any, work: Any) -> None:
         at += count
 
 
+@helper
+def _add_means(layout: Any, job: Any, region: Any, work: Any) -> None:
+    step, fan_in, at = job.features_a_column, region[FAN_IN], region[UNITS_AT]
+    first, strides, shape = (
+        region[TABLE_AT] + step - 1,
+        (step, fan_in),
+        (fan_in // step, region[WIDTH]),
+    )
+    multiply(job.entries, first, strides, shape, work.flows, at, work.inputs, 0)
+    for index in range(fan_in // step):
+        column = layout.variables[region[FIRST] + step * index] // step
+        add_row(work.means, column, get_row(work.inputs, index))
+
+
+@helper
+def _share(weights: Any, number: int, region: Any, work: Any, counting: bool, counts: Any) -> None:
+    """Divide each unit's flow among the products, by their posterior."""
+    at, width, fan_in = region[UNITS_AT], region[WIDTH], region[FAN_IN]
+    factor = get_row(work.factors, number)
+    for unit in range(at, at + width):  # flow / Σ_i weight · product
+        unscaled = maximum(get_row(work.values, unit) / factor, 1e-35)
+        put_row(work.flows, unit, get_row(work.flows, unit) / unscaled)
+    if counting:
+        _count(region, work, counts)
+    shares = work.input_flows
+    multiply(weights, region[TABLE_AT], (1, fan_in), (fan_in, width), work.flows, at, shares, 0)
+    for index in range(fan_in):
+        put_row(shares, index, get_row(shares, index) * get_row(work.inputs, index))
+
+
+@helper
+def _steer(job: Any, work: Any, first_row: int) -> None:
+    for lane in range(min(TILE, len(job.root_flows) - first_row)):
+        for index in range(job.root_flows.shape[1]):
+            posterior = work.input_flows[index, lane]
+            work.input_flows[index, lane] = (
+                job.root_flows[first_row + lane, index] + job.share * posterior
+            )
+
+
 @serial
-def downward(layout: Any, tables: Any, work: Any, task: int, key: Any, counts: Any) -> None:
+def downward(layout: Any, job: Any, work: Any, key: Any, first_row: int, counts: Any) -> None:
     """Share the root's flow out. Each region's flows are cleared after use, for the next tile."""
-    weights, counting = tables.probabilities, task in (COUNT, COUNT_APART)
-    for number in range(len(layout.regions) - 1, -1, -1):
-        region = layout.regions[number]
-        at, width, fan_in = region[UNITS_AT], region[WIDTH], region[FAN_IN]
-        if region[KIND] == LEAVES and counting:
-            fill_indicators(layout, region, work)
+    root = len(layout.regions) - 1
+    for number in range(root, -1, -1):
+        region, own_key = layout.regions[number], stream_key(key, number)
+        if region[KIND] == LEAVES and job.task == COUNT:
+            fill_features(layout, region, work)
             _count(region, work, counts)
         elif region[KIND] == LEAVES:
-            strides, shape = (2, fan_in), (fan_in // 2, width)
-            multiply(weights, region[TABLE_AT] + 1, strides, shape, work.flows, at, work.inputs, 0)
-            for index in range(fan_in // 2):
-                add_row(
-                    work.means, layout.variables[region[FIRST] + index], get_row(work.inputs, index)
-                )
-        elif task == COUNT_APART and number == len(layout.regions) - 1:
-            for index in range(fan_in):
-                put_row(work.input_flows, index, get_row(work.flows, at))
-            _pass_flows_down(layout, region, work)
+            _add_means(layout, job, region, work)
         else:
             fill_products(layout, region, work)
-            if task in (SAMPLE, MAXIMISE):
-                _choose(weights, region, work, task, stream_key(key, number))
+            if job.keep < 1 and number < root:
+                drop_products(region, work, job.keep, own_key)
+            if job.task in (SAMPLE, MAXIMISE):
+                _choose(job.entries, region, work, job.task, own_key)
             else:
-                factor = get_row(work.factors, number)
-                for unit in range(at, at + width):  # flow / Σ_i weight · product
-                    unscaled = maximum(get_row(work.values, unit) / factor, 1e-35)
-                    put_row(work.flows, unit, get_row(work.flows, unit) / unscaled)
-                if counting:
-                    _count(region, work, counts)
-                strides, shape = (1, fan_in), (fan_in, width)
-                multiply(
-                    weights, region[TABLE_AT], strides, shape, work.flows, at, work.input_flows, 0
-                )
-                for index in range(fan_in):
-                    put_row(
-                        work.input_flows,
-                        index,
-                        get_row(work.input_flows, index) * get_row(work.inputs, index),
-                    )
+                steered = number == root and len(job.root_flows) > 0
+                _share(job.entries, number, region, work, job.task == COUNT and not steered, counts)
+                if steered:
+                    _steer(job, work, first_row)
             _pass_flows_down(layout, region, work)
-        for unit in range(at, at + width):
+        for unit in range(region[UNITS_AT], region[UNITS_AT] + region[WIDTH]):
             put_row(work.flows, unit, full(0, TILE))

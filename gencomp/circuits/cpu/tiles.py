@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gencomp.circuits.layout import (
+    FAN_IN,
     FIRST,
     KIND,
     LAST,
@@ -17,39 +18,47 @@ from gencomp.circuits.layout import (
     UNITS_AT,
     WIDTH,
 )
-from gencomp.simd.functions import exp2
+from gencomp.circuits.tasks import DROPPED_LOG2
+from gencomp.simd.functions import exp2, uniforms
 from gencomp.simd.jit import helper, serial
 from gencomp.simd.lanes import (
     full,
     load,
     maximum,
+    minimum,
     reinterpret,
     store,
     to_float,
 )
 
 TILE = 32
-SCORE, COUNT, COUNT_APART, MARGINALISE, SAMPLE, MAXIMISE = range(6)
 
 
-class Tables(NamedTuple):
-    probabilities: np.ndarray  # the layout's parameter table
-    leaf_log2s: np.ndarray  # log2 of its Bernoulli part
-    unit_log2s: np.ndarray  # (units,), added to each leaf unit
+class Job(NamedTuple):
+    """See `Table` and `Task`. What is not given is empty."""
+
+    entries: np.ndarray
+    leaf_log2s: np.ndarray
+    unit_log2s: np.ndarray
+    root_flows: np.ndarray
+    share: float
+    keep: float
+    task: int
+    features_a_column: int  # of the rows: 2 for binary codes, whose means are P(1) alone
 
 
 class Workspace(NamedTuple):
     """One thread's memory. The last axis is the tile."""
 
-    codes: np.ndarray  # (variables,): 0, 1, or 2 where missing
+    features: np.ndarray  # (features,)
     values: np.ndarray  # (units,)
     flows: np.ndarray  # (units,): the posterior probability that a row goes through a unit
     exponents: np.ndarray  # (regions,): a unit's probability is its value · 2**exponent
     factors: np.ndarray  # (regions,): what a region's sums were multiplied by
-    inputs: np.ndarray  # (fan-in,): a region's products, or a leaf region's indicators
+    inputs: np.ndarray  # (fan-in,): a region's products, or a leaf region's features
     input_exponents: np.ndarray  # (partitions of a region,)
     input_flows: np.ndarray  # (fan-in,)
-    means: np.ndarray  # (variables,)
+    means: np.ndarray  # (features,)
 
 
 @helper
@@ -123,11 +132,17 @@ def rescale(array: Any, first: int, count: int) -> Any:
 
 
 @helper
-def fill_indicators(layout: Any, region: Any, work: Any) -> None:
-    for index in range(region[LAST] - region[FIRST]):
-        code = to_float(get_row(work.codes, layout.variables[region[FIRST] + index]))
-        put_row(work.inputs, 2 * index, maximum(1.0 - code, 0.0))
-        put_row(work.inputs, 2 * index + 1, code * (2.0 - code))
+def fill_features(layout: Any, region: Any, work: Any) -> None:
+    for index in range(region[FAN_IN]):
+        put_row(work.inputs, index, get_row(work.features, layout.variables[region[FIRST] + index]))
+
+
+@helper
+def drop_products(region: Any, work: Any, keep: float, key: Any) -> None:
+    """The same key drops the same products, so the downward pass repeats the upward one."""
+    for index in range(region[FAN_IN]):
+        kept = minimum((keep - uniforms(key, index * TILE)) * 1e9, 1.0)
+        put_row(work.inputs, index, get_row(work.inputs, index) * maximum(kept, 2.0**DROPPED_LOG2))
 
 
 @helper

@@ -1,0 +1,14 @@
+defaults:
+  - shared/circuit
+  - _self_
+
+family: rat_classifier
+depth: null           # D
+n_replicas: null      # R
+n_inputs: null        # I
+n_sums: null          # S
+ce_weight: null       # λ in λ·CE - (1 - λ)·log p(x) / variables [1]
+keep_inputs: null     # the share of inputs that dropout keeps
+keep_sums: null       # and of the products under each sum
+decay: null           # the learning rate falls linearly to zero
+learn_variance: null  # of Gaussian leaves [false: 1, on standardised values]

@@ -1,0 +1,34 @@
+"""Accuracy, calibration, and how well a score tells outliers apart."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+BINS = 15
+
+
+def reliability(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """(3, bins of confidence): the rows in each, and their summed confidence and correctness."""
+    confidence, predicted = probabilities.double().max(dim=1)
+    terms = torch.stack([torch.ones_like(confidence), confidence, (predicted == labels).double()])
+    bins = (confidence * BINS).long().clamp(max=BINS - 1)
+    return terms.new_zeros(3, BINS).index_add_(1, bins, terms)
+
+
+def classification(probabilities: Tensor, labels: Tensor) -> dict[str, Any]:
+    """The calibration error is the mean gap between confidence and accuracy, bin by bin."""
+    _, confidence, correct = reliability(probabilities, labels)
+    truths = probabilities[torch.arange(len(labels)), labels].double()
+    return {
+        "accuracy": float(correct.sum()) / len(labels),
+        "cross_entropy": -float(truths.clamp(min=1e-30).log().mean()),
+        "calibration_error": float((confidence - correct).abs().sum()) / len(labels),
+    }
+
+
+def auroc(inliers: Tensor, outliers: Tensor) -> float:
+    """The probability that an inlier scores above an outlier; a tie counts half."""
+    ordered = outliers.sort().values
+    below = sum(torch.searchsorted(ordered, inliers, right=right) for right in (False, True))
+    return float(torch.as_tensor(below).double().mean()) / (2 * len(outliers))

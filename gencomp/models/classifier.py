@@ -1,0 +1,152 @@
+"""A RAT-SPN with one root for each class."""
+
+from typing import Any, Literal
+
+import torch
+from lightning.pytorch import Callback
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from gencomp.callbacks.stopping import KeepBest
+from gencomp.circuits import shallow
+from gencomp.circuits.regions import Region, Sums, count_parameters
+from gencomp.circuits.splitting import random_splits
+from gencomp.circuits.tasks import COUNT, Task
+from gencomp.codes import hide
+from gencomp.data.splits import Splits
+from gencomp.draws import uniform_like
+from gencomp.models.base import VALIDATION, Problem, UnsuitedError
+from gencomp.models.circuit import Circuit, CircuitOptions
+from gencomp.models.spns import largest_sizes
+from gencomp.settings import InputError
+
+ACCURACY, MERIT = "validation/accuracy", "validation/merit"
+SIZES = ("depth", "n_replicas", "n_inputs", "n_sums")
+# Peharz et al. (2020): D, R, I and S, and the shares that dropout keeps of inputs and products.
+PUBLISHED = {"mnist": (3, 30, 25, 20, 0.75, 1.0), "fashion": (4, 10, 15, 10, 0.75, 0.5)}
+PAPER = {"learning_rate": 1e-3, "batch_size": 100, "epochs": 200, "decay": False}
+
+
+class ClassifierOptions(CircuitOptions):
+    optimizer: Literal["adam"] = "adam"
+    start: Literal["rows", "noise"] = "noise"
+    depth: PositiveInt = 2  # D
+    n_replicas: PositiveInt = 20  # R
+    n_inputs: PositiveInt = 15  # I
+    n_sums: PositiveInt = 9  # S
+    ce_weight: float = Field(1.0, ge=0, le=1)  # λ
+    keep_inputs: float = Field(0.75, gt=0, le=1)
+    keep_sums: float = Field(1.0, gt=0, le=1)
+    decay: bool = True
+    learn_variance: bool = False
+
+
+class RATClassifier(Circuit[ClassifierOptions]):
+    """p(x) = Σ_c p(c) · S_c(x), trained to lower λ·CE - (1 - λ)·log p(x) / variables."""
+
+    family = "rat_classifier"
+    options_class = ClassifierOptions
+    uses_labels = True
+    classes: list[Any]
+
+    @classmethod
+    def alternatives(cls, problem: Problem) -> list[dict[str, Any]]:
+        return [{}]
+
+    def prepare(
+        self, data: Splits, recipe: str = "tuned", seed: int = 0, budget: int | None = None
+    ) -> None:
+        if (labels := data.rows.labels) is None:
+            raise UnsuitedError("A classifier needs labels: give y, or set data.label=COLUMN.")
+        if unlabelled := int((torch.cat(labels[:3]) < 0).sum()):
+            raise InputError(f"{unlabelled:,} rows have no label; fill them in or remove them.")
+        if len(labels.classes) > max(20, len(labels.train) // 2):
+            raise InputError(f"The labels take {len(labels.classes):,} values; are they classes?")
+        self.classes = labels.classes
+        super().prepare(data, recipe, seed, budget)
+        counts = labels.train.bincount(minlength=len(self.classes))
+        self.sum_logits[self._prior_at :][: len(counts)] = (counts + 1.0).log()
+
+    @property
+    def _prior_at(self) -> int:
+        return self.layout.table_starts[-1] - self.layout.n_leaf_entries
+
+    @property
+    def has_unit_variance(self) -> bool:
+        return not self.options.learn_variance
+
+    def defaults(self, problem: Problem) -> dict[str, Any]:
+        if problem.recipe == "paper" and problem.paper_sizes:
+            published = PUBLISHED.get(problem.name, PUBLISHED["mnist"])
+            return PAPER | dict(zip((*SIZES, "keep_inputs", "keep_sums"), published, strict=True))
+        updates = 500 if problem.recipe == "quick" else min(12_000, max(1000, problem.n_rows // 4))
+        chosen = problem.batching(updates, 256) | {"patience": 20, "learning_rate": 0.03}
+        if not problem.paper_sizes:
+
+            def size(n_replicas: int, width: int) -> int:
+                sizes = {"n_inputs": width, "n_sums": width} | self.given | {"n_replicas": 1}
+                one = self._network(problem.n_variables, self.options.model_copy(update=sizes))
+                return n_replicas * count_parameters(one, self.leaf_costs)
+
+            ceiling = problem.budget or max(problem.ceiling, size(8, 5))
+            n_replicas, width = largest_sizes(size, ceiling, self.given.get("n_replicas"), None)
+            chosen |= {"n_replicas": n_replicas, "n_inputs": width, "n_sums": width}
+        if problem.n_variables < 50:
+            chosen["keep_inputs"] = 0.95  # few variables cannot stand in for one another
+        return chosen | (PAPER if problem.recipe == "paper" else {})
+
+    def structure(self, rows: Tensor) -> Region:
+        return self._network(self.n_variables, self.options)
+
+    def _network(self, n_variables: int, options: ClassifierOptions) -> Region:
+        splits = random_splits(options.n_replicas, self.seed)
+        sizes = (options.depth, options.n_inputs, options.n_sums, len(self.classes))
+        return Sums([[shallow.rat_spn(n_variables, splits, *sizes)]], 1)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["gencomp"]["classes"] = self.classes
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        self.classes = checkpoint["gencomp"]["classes"]
+
+    # Training.
+
+    def configure_callbacks(self) -> list[Callback]:
+        return [KeepBest(MERIT, self.options.patience)] if self.options.patience else []
+
+    def training_step(self, batch: Any) -> None:
+        self.log_training(self.descend(*batch, decay=self.options.decay))
+
+    def update(self, generator: torch.Generator, *batch: Tensor) -> Tensor:
+        """∂(-loss) / ∂ log S_c = λ·([c = y] - p(c | x)) + (1 - λ)·p(c | x) / variables."""
+        (rows, labels), options = batch, self.options
+        if options.keep_inputs < 1:
+            rows = hide(rows, uniform_like(rows, generator) >= options.keep_inputs)
+        truth = labels[:, None] == torch.arange(len(self.classes), device=labels.device)
+        share = (1 - options.ce_weight) / self.n_variables - options.ce_weight
+        task = Task(COUNT, generator, options.keep_sums, options.ce_weight * truth.float(), share)
+        return self._ascend(rows, task)
+
+    def validation_step(self, batch: Any) -> None:
+        rows, labels = batch[0], batch[1].cpu()
+        posterior = self._query(self.passes.root_posterior, rows)
+        log_likelihood = self._query(self._log_prob, rows).mean()
+        accuracy = (posterior.argmax(dim=1) == labels).double().mean()
+        fit = posterior[torch.arange(len(labels)), labels].clamp(min=1e-9).log().mean()
+        # Cross-entropy alone would stop too early: it turns while accuracy still rises.
+        weight = self.options.ce_weight
+        merit = weight * (accuracy + 0.02 * fit) + (1 - weight) * log_likelihood / self.n_variables
+        scores = {ACCURACY: accuracy, MERIT: merit, VALIDATION: log_likelihood}
+        self.log_dict({name: float(score) for name, score in scores.items()}, batch_size=len(rows))
+
+    # Queries.
+
+    def predict_proba(self, x: Any) -> Tensor:
+        """(rows, classes), in the order of `classes`, with missing inputs marginalised exactly."""
+        return self._query(self.passes.root_posterior, self.encode(x))
+
+    def predict(self, x: Any) -> list[Any]:
+        """Each row's likeliest class."""
+        return [self.classes[place] for place in self.predict_proba(x).argmax(dim=1).tolist()]
