@@ -6,7 +6,7 @@ import time
 import torch
 from lightning.pytorch import Callback
 
-from gencomp.training import make_trainer
+from gencomp.training import train
 
 
 def now():
@@ -38,7 +38,5 @@ class EpochClock(Callback):
 def epoch_seconds(model, data, accelerator="cpu", epochs=3, warm_ups=1):
     """The median epoch of a prepared model inside Lightning, without validation."""
     flags = {"limit_val_batches": 0, "enable_progress_bar": False, "accelerator": accelerator}
-    trainer = make_trainer(model, data, max_epochs=warm_ups + epochs, **flags)
-    trainer.callbacks.append(clock := EpochClock())
-    trainer.fit(model, datamodule=data)
+    train(model, data, max_epochs=warm_ups + epochs, callbacks=[clock := EpochClock()], **flags)
     return float(torch.tensor(clock.marks, dtype=torch.float64).diff()[warm_ups:].median())

@@ -1,4 +1,4 @@
-# How an RBM's log Z is found; null is the default in brackets. See docs/likelihood.md.
+# How a Boltzmann machine's log Z is found; null is the default in brackets. See docs/likelihood.md.
 ais:
   method: null        # [auto], exact, ais, sis
   steps: null         # temperatures [raised until the checks agree]

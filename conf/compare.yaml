@@ -3,7 +3,9 @@ defaults:
   - data: fashion
   - recipe: tuned
   - logger: csv
+  - launcher: null
   - _self_
 
-models: [independent, mixture, spn, deep_spn, rbm]
+models: [independent, mixture, spn, deep_spn, rbm, bm]
+seeds: null  # as [0,1,2]: options are selected with the first, and trained again with the others
 model: {}  # fix a family's option as +model.rbm.epochs=10

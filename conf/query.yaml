@@ -3,12 +3,15 @@ defaults:
   - _self_
 
 run: ???      # a run's folder, or a saved model
-task: ???     # score, impute or sample
+task: ???     # score, impute, sample, or for a classifier predict
 input: null   # a table; with task=sample, rows to complete
 output: ???   # .csv, .tsv, .parquet or .npy
 header: null  # whether the input has one [found out]
 n: null       # samples [100], or completions of each input row [1]
 seed: 0
 fill: likeliest  # what impute writes: likeliest, probability or max_product
-effort: 1  # how long an RBM samples for each answer
+effort: 1  # how long a Boltzmann machine samples for each answer
 overwrite: false
+
+trainer:
+  accelerator: auto

@@ -4,4 +4,6 @@ defaults:
   - data: fashion
   - recipe: tuned
   - logger: csv
+  - launcher: null
+  - experiment: null
   - _self_

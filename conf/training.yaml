@@ -18,5 +18,5 @@ evaluation:
   masks: null  # any of left, bottom, top, right, random or a file [left and bottom, or random]
   hidden_share: 0.5  # of a random mask
   rows: 10000  # test rows for completion and reconstruction
-  effort: 1  # how long an RBM samples for each answer
+  effort: 1  # how long a Boltzmann machine samples for each answer
   pictures: true

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gencomp.models.mixture import Mixture
     from gencomp.models.rbm import RBM
     from gencomp.models.spns import RATSPN, SPN
+    from gencomp.reporting.catalogue import results
     from gencomp.settings import InputError
 
 # Imported on first use, so that `--help` need not wait for torch.
@@ -32,12 +33,13 @@ _HOMES = {
     "models.rbm": ["RBM"],
     "models.deep_spn": ["DeepSPN"],
     "models.spns": ["RATSPN", "SPN"],
+    "reporting.catalogue": ["results"],
     "settings": ["InputError"],
 }
 __all__ = [
     "BM", "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent",
     "InputError", "Leaves", "Mixture", "RATClassifier", "Sums", "TableData", "fit", "load",
-    "log_partition", "save",
+    "log_partition", "results", "save",
 ]  # fmt: skip
 
 

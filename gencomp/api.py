@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from gencomp.codes import Space
 from gencomp.data.arrays import as_splits
+from gencomp.data.options import Space
 from gencomp.data.splits import Splits
 from gencomp.files import atomic, serialised
 from gencomp.models.base import Model

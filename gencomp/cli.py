@@ -1,6 +1,7 @@
 """What the commands share: Hydra's set-up, and errors of one line."""
 
 import difflib
+import hashlib
 import os
 import re
 import sys
@@ -16,35 +17,46 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gencomp.jobs.failure import leave_error
+from gencomp.jobs.options import check
 from gencomp.settings import InputError
 
 PACKAGE = Path(__file__).parent
 # A wheel has the configs inside the package, and a checkout has them beside it.
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
-Config = dict[str, Any]
+EXPECTED = (InputError, OmegaConfBaseException, FloatingPointError, OSError, MemoryError)
 
 
 def command(name: str) -> Callable[[], None]:
     """Give `conf/NAME.yaml` to `main` of `gencomp.jobs.NAME`, imported only when needed."""
+    line = " ".join(sys.argv[1:])  # a launcher's workers have another
 
     def job(config: DictConfig) -> None:
         try:
             values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+            check(values)
             if _overridden("hydra.sweep.dir") and "runs" in values:
                 values["runs"] = HydraConfig.get().sweep.dir
+            if values.get("logger", {}).get("group", "") is None:
+                values["logger"]["group"] = _sweep_name(name, line)
             import_module(f"gencomp.jobs.{name}").main(values, _chosen_folder())
-        except (InputError, OmegaConfBaseException, FloatingPointError, OSError) as error:
+        except Exception as error:
+            sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
+            if not (sweeping or isinstance(error, EXPECTED)):
+                raise
             _complain(error)  # at once, as a sweep goes on and later shows only its first failure
-            if HydraConfig.get().mode == RunMode.RUN:
+            if not sweeping:
                 sys.exit(1)
-            raise _JobError from error
+            folder = leave_error(error, _chosen_folder() or _failure_folder())
+            raise _JobError(f"{error} (see {folder})") from None
 
     def main() -> None:
         os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us unprinted
         try:
             hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")(job)()
-        except _JobError:
+        except _JobError as error:
+            print(f"error: the sweep had failures; the first was: {error}", file=sys.stderr)
             sys.exit(1)
         except (HydraException, OmegaConfBaseException) as error:
             _complain(error)
@@ -66,6 +78,22 @@ def _chosen_folder() -> Path | None:
     settings = HydraConfig.get()
     key = "hydra.run.dir" if settings.mode == RunMode.RUN else "hydra.sweep.subdir"
     return Path(settings.runtime.output_dir) if _overridden(key) else None
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def _failure_folder() -> Path:
+    """For a job of a sweep that failed before it had a folder."""
+    settings = HydraConfig.get()
+    return Path(settings.sweep.dir, f"failed-{_short_hash(str(settings.overrides.task))}")
+
+
+def _sweep_name(command_name: str, line: str) -> str | None:
+    """The same for all jobs of one command, wherever they run."""
+    alone = HydraConfig.get().mode == RunMode.RUN and command_name == "run"
+    return None if alone else f"{command_name}-{_short_hash(line)}"
 
 
 def _complain(error: Exception) -> None:

@@ -5,7 +5,7 @@ Rows with real or categorical variables are float32 instead, with NaN for a miss
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,8 +16,6 @@ from gencomp.settings import InputError
 MISSING = 2
 MOST_CATEGORIES = 1000
 CELLS_AT_ONCE = 2**21
-
-Space = Literal["binary", "real", "categorical", "mixed"]
 
 
 class Codes(NamedTuple):

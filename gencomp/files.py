@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
-
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -24,5 +22,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def serialised(content: Any) -> memoryview:
     """What `torch.save` would write. Its own writer hides the cause when a disk is full."""
+    import torch  # reports write files too, and need no torch
+
     torch.save(content, buffer := io.BytesIO())
     return buffer.getbuffer()

@@ -42,7 +42,9 @@ def accelerator_for(name: str) -> str:
 def make_trainer(
     model: Model[Any], data: Splits, checkpoint: Path | None = None, **flags: Any
 ) -> Trainer:
-    callbacks: list[Callback] = [SaveLast(checkpoint)] if checkpoint else []
+    callbacks: list[Callback] = list(flags.pop("callbacks", ()))
+    if checkpoint:
+        callbacks.append(SaveLast(checkpoint))
     if flags.pop("enable_progress_bar", True):
         callbacks.append(TrainingBar(model.family, VALIDATION))
     defaults: dict[str, Any] = {

@@ -60,7 +60,7 @@ def test_an_image_run_leaves_a_whole_folder(call, model):
     assert f"{result['test']['log_likelihood']:.2f}" in shown and "exact" in shown
     test = gencomp.TableData("votes.csv", ignore="id", label="party").rows.test
     assert np.array_equal(np.load(folder / "test_scores.npy"), gencomp.load(folder).log_prob(test))
-    assert len(list(folder.glob("pictures/*.png"))) == 4 and list(folder.glob("logs/*/metrics.csv"))
+    assert len(list(folder.glob("pictures/*.png"))) >= 4 and list(folder.glob("logs/*/metrics.csv"))
 
 
 @pytest.mark.filterwarnings("ignore:EM had not converged")
@@ -129,10 +129,10 @@ def test_mistakes_get_one_line_before_any_training(call, line, message):
 
 
 def test_compare_selects_on_validation_within_the_budget(call):
-    shown = call(f"compare {TABLE} budget=100 +model.rbm.epochs=20")
+    shown = call(f"compare {TABLE} budget=100 +model.rbm.epochs=20 +model.bm.epochs=20")
     (path,) = Path("runs").glob("comparison-*.json")
     ranked = [entry["result"] for entry in json.loads(path.read_text())]
-    assert len(ranked) == 5 and ranked[-1]["model"] == "independent" and "exact" in shown
+    assert len(ranked) == 6 and ranked[-1]["model"] == "independent" and "exact" in shown
     for result in ranked:
         rivals = [
             r["validation"]["log_likelihood"] for r in results() if r["model"] == result["model"]

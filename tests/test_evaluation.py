@@ -10,9 +10,10 @@ from gencomp.data.splits import Rows
 from gencomp.evaluation.completion import completion, error
 from gencomp.evaluation.masks import make_masks
 from gencomp.evaluation.options import EvaluationOptions
-from gencomp.evaluation.ranking import FinishedRun, rank, select
+from gencomp.evaluation.ranking import Repeats, rank, select
+from gencomp.evaluation.stored import FinishedRun
 from gencomp.partition.result import LogPartition
-from gencomp.reporting.tables import show_ranking
+from gencomp.reporting.terminal import show_ranking
 
 IMAGES = Rows(*[torch.zeros(200, 8, dtype=torch.uint8)] * 3, image_shape=(2, 4))
 
@@ -73,7 +74,7 @@ def test_selection_ignores_test_and_ranking_leaves_out_the_untrusted(tmp_path, c
     lucky = finished(tmp_path / "lucky", -6, [-1.0, 0.0], ess=0.5)
     flattered = finished(tmp_path / "flattered", 0, [0.0, 0.0], ess=0.01)
     assert select([lucky, chosen, flattered]) is chosen
-    ranking = rank([flattered, chosen, lucky])
+    ranking = rank([Repeats([run]) for run in (flattered, chosen, lucky)])
     places = [(entry["result"]["model"], entry["rank"]) for entry in ranking]
     assert places == [("lucky", 1), ("chosen", 2), ("flattered", None)]
     assert ranking[1]["behind_best"] == pytest.approx({"mean": 7.6, "standard_error": 0.5})
@@ -81,4 +82,15 @@ def test_selection_ignores_test_and_ranking_leaves_out_the_untrusted(tmp_path, c
     shown = capsys.readouterr().out
     assert "estimate, UNTRUSTED" in shown and "[bold]data" in shown
     with pytest.raises(InputError, match="different data"):
-        rank([chosen, finished(tmp_path / "other", 0, [0.0, 0.0], fingerprint="b")])
+        rank([Repeats([chosen, finished(tmp_path / "other", 0, [0.0, 0.0], fingerprint="b")])])
+
+
+def test_a_difference_includes_the_spread_of_seeds(tmp_path):
+    first, second = (
+        Repeats(finished(tmp_path / f"{name}{seed}", 0, [at + seed * step] * 2) for seed in (0, 1))
+        for name, at, step in (("a", 10.0, 6), ("b", 0.0, 8))
+    )
+    assert rank([second, first])[1]["behind_best"] == {
+        "mean": 9,
+        "standard_error": pytest.approx(5),
+    }

@@ -59,7 +59,9 @@ def test_replayed_updates_equal_plain_ones(name, options, monkeypatch):
 @pytest.mark.parametrize("devices", [("gpu", "cpu"), ("cpu", "gpu")])
 def test_training_resumes_on_the_other_device(name, devices, tmp_path, monkeypatch):
     monkeypatch.setattr(resume, "SECONDS_BETWEEN_SAVES", 0)
-    train(half := prepared(name), DATA, tmp_path / "last.ckpt", max_epochs=2, accelerator=devices[0])
+    train(
+        half := prepared(name), DATA, tmp_path / "last.ckpt", max_epochs=2, accelerator=devices[0]
+    )
     train(whole := prepared(name), DATA, tmp_path / "last.ckpt", accelerator=devices[1])
     assert whole.trainer.current_epoch == 4 and whole.likelihood(ROWS).rows.isfinite().all()
-    assert not torch.equal(*(list(model.parameters())[0].cpu() for model in (half, whole)))
+    assert not torch.equal(*(next(model.parameters()).cpu() for model in (half, whole)))

@@ -1,5 +1,6 @@
 """A checkpoint to resume from."""
 
+import math
 import time
 from pathlib import Path
 
@@ -15,7 +16,7 @@ class SaveLast(Checkpoint):
     """Saves between epochs. Lightning's own waits for optimiser steps, and EM takes none."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.saved_at = path, time.monotonic()
+        self.path, self.saved_at = path, -math.inf
 
     def on_train_epoch_end(self, trainer: Trainer, model: LightningModule) -> None:
         if not all(parameter.isfinite().all() for parameter in model.parameters()):

@@ -7,8 +7,9 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
-from gencomp.codes import Space, as_tensor, sizes_in, to_codes
+from gencomp.codes import as_tensor, sizes_in, to_codes
 from gencomp.data.coding import Coding, Rules, is_frame
+from gencomp.data.options import Space
 from gencomp.data.splits import Labels, Rows, Splits
 from gencomp.settings import InputError
 

@@ -1,29 +1,18 @@
 """MNIST and Fashion-MNIST as bits or as grey levels."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from gencomp.codes import by_chunks
 from gencomp.data.bundle import read_bundle
 from gencomp.data.cache import split_order
 from gencomp.data.idx import read_originals
+from gencomp.data.options import ImageOptions
 from gencomp.data.splits import Labels, Rows, Splits
 from gencomp.seeds import stream
-from gencomp.settings import AbsolutePath, Settings
-
-
-class ImageOptions(Settings):
-    name: Literal["fashion", "mnist"] = "fashion"
-    space: Literal["binary", "grey"] = "binary"  # grey: real values from 0 to 255
-    threshold: float = Field(0.5, ge=0, lt=1)  # a pixel is 1 where grey / 255 exceeds it
-    stochastic: bool = False  # instead draw each pixel once, with probability grey / 255
-    folder: AbsolutePath | None = None  # of the four idx files
-    download: bool = False
-    split_seed: int = Field(0, ge=0, lt=2**32)
 
 
 class BinarizedMNIST(Splits):

@@ -7,9 +7,11 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 from pandas.api.types import union_categoricals
 
 from gencomp.data.spelling import MEANINGS, canonical, number
+from gencomp.memory import require_memory
 from gencomp.settings import InputError
 
 CELLS_AT_ONCE = 2**24
@@ -22,6 +24,7 @@ def read_table(path: str | Path, header: bool | None = None) -> pd.DataFrame:
         raise InputError(f"There is no file at {path}.")
     suffix = path.suffix.lower()
     try:
+        require_memory(_bytes_needed(path, suffix), "it")
         if suffix == ".parquet":
             frame = pd.read_parquet(path)
         elif suffix in (".npy", ".npz"):
@@ -34,6 +37,17 @@ def read_table(path: str | Path, header: bool | None = None) -> pd.DataFrame:
     if frame.empty:
         raise InputError(f"{path} holds no rows.")
     return frame
+
+
+def _bytes_needed(path: Path, suffix: str) -> int:
+    """The table and its codes. A gzipped one is checked again as it is read."""
+    if suffix == ".parquet":
+        facts = pyarrow.parquet.read_metadata(path)
+        return int(4 * facts.num_rows * facts.num_columns)
+    if suffix == ".npz":
+        with zipfile.ZipFile(path) as archive:
+            return 2 * sum(member.file_size for member in archive.infolist())
+    return 2 * path.stat().st_size
 
 
 def _read_array(path: Path) -> pd.DataFrame:
@@ -74,7 +88,10 @@ def _read_cells(path: Path) -> pd.DataFrame:
                 ", ".join(f"cells[{index + 1}] AS c{index}" for index in range(width))
             )
         batches = table.to_arrow_reader(max(1, CELLS_AT_ONCE // len(table.columns)))
-        parts = [batch.to_pandas(strings_to_categorical=True) for batch in batches]
+        parts = []
+        for batch in batches:
+            parts.append(batch.to_pandas(strings_to_categorical=True))
+            require_memory(2 * len(parts) * CELLS_AT_ONCE, "it")
     if not parts:
         return pd.DataFrame()
     columns = (union_categoricals([part[name] for part in parts]) for name in parts[0])

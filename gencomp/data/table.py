@@ -4,32 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import ConfigDict, Field
 from torch import Tensor
 
-from gencomp.codes import Space
 from gencomp.data.cache import split_order
 from gencomp.data.coding import Coding, Rules, column_names, read_labels
+from gencomp.data.options import TableOptions
 from gencomp.data.splits import Labels, Rows, Splits
-from gencomp.settings import AbsolutePath, InputError, Settings
-
-
-class TableOptions(Settings):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    path: AbsolutePath
-    valid_path: AbsolutePath | None = None
-    test_path: AbsolutePath | None = None
-    header: bool | None = None
-    image_shape: tuple[int, ...] | None = None
-    label: str | None = None  # the classes, which density models leave out
-    ignore: list[str] | str = Field(default_factory=list)
-    one_hot: list[str] | str = Field(default_factory=list)
-    categorical: list[str] | str = Field(default_factory=list)
-    space: Space = "binary"
-    thresholds: dict[str, float] = Field(default_factory=dict)
-    held_out: float = Field(0.15, gt=0, lt=0.5)  # the share of each split that has no file
-    split_seed: int = Field(0, ge=0, lt=2**32)
+from gencomp.settings import InputError
 
 
 class TableData(Splits):

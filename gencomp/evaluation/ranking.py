@@ -1,71 +1,71 @@
 """Selection on validation rows, and ranking on test rows."""
 
-import json
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gencomp.evaluation.record import FORMAT, is_trusted
+from gencomp.evaluation.stored import FinishedRun, is_trusted
 from gencomp.settings import InputError
 
-RESULT_FILE = "result.json"
-SCORES_FILE = "test_scores.npy"
+
+class Repeats(list[FinishedRun]):
+    """Runs that differ in their seed alone."""
+
+    @property
+    def trusted(self) -> bool:
+        return all(is_trusted(run.result) for run in self)
+
+    def values(self, part: str = "test") -> list[float]:
+        return [run.result[part]["log_likelihood"] for run in self]
+
+    def mean(self, part: str = "test") -> float:
+        return float(np.mean(self.values(part)))
+
+    @property
+    def spread(self) -> float | None:
+        """The standard deviation across seeds."""
+        return float(np.std(self.values(), ddof=1)) if len(self) > 1 else None
+
+    @property
+    def own_error(self) -> float:
+        """What pairing rows cannot cancel: the seeds' spread, or at least log Z's error."""
+        errors = [z["standard_error"] for run in self if (z := run.result["log_z"])]
+        return max(math.hypot(*errors) / len(self), (self.spread or 0) / math.sqrt(len(self)))
 
 
-@dataclass
-class FinishedRun:
-    folder: Path
-
-    @cached_property
-    def result(self) -> dict[str, Any]:
-        try:
-            result: dict[str, Any] = json.loads((self.folder / RESULT_FILE).read_text())
-        except ValueError:
-            raise InputError(f"{self.folder / RESULT_FILE} is damaged; delete it.") from None
-        if result["format"] > FORMAT:
-            raise InputError(f"{self.folder} has format {result['format']}; upgrade gencomp.")
-        return result
-
-    @cached_property
-    def scores(self) -> np.ndarray:
-        return np.asarray(np.load(self.folder / SCORES_FILE))
-
-    def merit(self, part: str) -> tuple[bool, float]:
-        """An untrusted figure tends to flatter, so it loses to every trusted one."""
-        return is_trusted(self.result), self.result[part]["log_likelihood"]
-
-
-def select(candidates: list[FinishedRun]) -> FinishedRun:
+def select(candidates: Sequence[FinishedRun]) -> FinishedRun:
     return max(candidates, key=lambda run: run.merit("validation"))
 
 
-def rank(runs: list[FinishedRun]) -> list[dict[str, Any]]:
-    """Best first. Untrusted runs come last, with no rank."""
-    if len({run.result["data"]["fingerprint"] for run in runs}) > 1:
+def rank(models: Sequence[Repeats]) -> list[dict[str, Any]]:
+    """Best first. Untrusted models come last, with no rank."""
+    if len({run.result["data"]["fingerprint"] for runs in models for run in runs}) > 1:
         raise InputError("These runs saw different data or splits, so they cannot be ranked.")
-    ordered = sorted(runs, key=lambda run: run.merit("test"), reverse=True)
+    ordered = sorted(models, key=lambda runs: (runs.trusted, runs.mean()), reverse=True)
     return [
         {
-            "rank": place if is_trusted(run.result) else None,
-            "behind_best": _difference(ordered[0], run)
-            if place > 1 and is_trusted(run.result)
-            else None,
-            "folder": str(run.folder),
-            "result": run.result,
+            "rank": place if runs.trusted else None,
+            "behind_best": difference(ordered[0], runs) if place > 1 and runs.trusted else None,
+            "folder": str(runs[0].folder),
+            "result": runs[0].result,
+            "seeds": {"test": runs.values(), "mean": runs.mean(), "spread": runs.spread},
         }
-        for place, run in enumerate(ordered, start=1)
+        for place, runs in enumerate(ordered, start=1)
     ]
 
 
-def _difference(first: FinishedRun, second: FinishedRun) -> dict[str, float | None]:
-    """Paired by row. The errors of log Z are the same in every row, so they add in full."""
-    gaps = first.scores - second.scores
-    if len(gaps) < 2:
-        return {"mean": float(gaps.mean()), "standard_error": None}
-    log_z_errors = [z["standard_error"] for run in (first, second) if (z := run.result["log_z"])]
-    error = math.hypot(gaps.std(ddof=1) / math.sqrt(len(gaps)), *log_z_errors)
-    return {"mean": float(gaps.mean()), "standard_error": error}
+def difference(first: Repeats, second: Repeats) -> dict[str, Any]:
+    """Paired by row; or, for records that were copied without their scores, by block of rows."""
+    mean, pair = first.mean() - second.mean(), (first, second)
+    by_row = all(run.scores is not None for runs in pair for run in runs)
+    scores = [
+        np.mean([run.scores if by_row else run.result.get("test_blocks", []) for run in runs], 0)
+        for runs in pair
+    ]
+    if len(scores[0]) != len(scores[1]) or len(scores[0]) < 2:
+        return {"mean": mean, "standard_error": None}
+    gaps = scores[0] - scores[1]
+    error = math.hypot(gaps.std(ddof=1) / math.sqrt(len(gaps)), first.own_error, second.own_error)
+    return {"mean": mean, "standard_error": error}

@@ -6,20 +6,22 @@ from torch import Tensor
 
 from gencomp.codes import Codes, any_missing
 from gencomp.data.splits import Splits
-from gencomp.evaluation.completion import completion, error
 from gencomp.evaluation.classification import classification
+from gencomp.evaluation.completion import completion, error
+from gencomp.evaluation.stored import FORMAT
 from gencomp.models.base import Model
 from gencomp.models.bm import BM
 from gencomp.models.classifier import RATClassifier
 from gencomp.models.likelihood import Likelihood
 from gencomp.models.mixture import Mixture
 
-FORMAT = 1
+BLOCKS = 100  # of test rows; their means let a record be paired without the rows' own scores
 
 
 def likelihood_record(model: Model[Any], data: Splits) -> tuple[dict[str, Any], Tensor]:
     """The record, and each test row's log-probability."""
     validation, test = (model.likelihood(Codes(rows)) for rows in data.rows[1:3])
+    blocks = test.rows.tensor_split(min(BLOCKS, len(test.rows)))
     record = {
         "format": FORMAT,
         "model": model.family,
@@ -29,6 +31,7 @@ def likelihood_record(model: Model[Any], data: Splits) -> tuple[dict[str, Any], 
         "validation": validation.record() | _beside(model, data, 1, validation),
         "test": test.record() | _beside(model, data, 2, test),
         "log_z": test.log_z and test.log_z.record(),
+        "test_blocks": [round(float(block.mean()), 4) for block in blocks],
     }
     if isinstance(model, Mixture):
         record["bic"] = model.bic(Codes(data.rows.train))
@@ -54,7 +57,3 @@ def pixel_record(model: Model[Any], rows: Tensor, masks: dict[str, Tensor]) -> d
         "reconstruction": error(model.reconstruct, rows, None),
         "completion_rows": len(rows),
     }
-
-
-def is_trusted(result: dict[str, Any]) -> bool:
-    return result["log_z"] is None or bool(result["log_z"]["trusted"])

@@ -4,21 +4,21 @@ import time
 from pathlib import Path
 
 from gencomp.api import load
-from gencomp.cli import Config
-from gencomp.evaluation.ranking import RESULT_FILE, FinishedRun
 from gencomp.evaluation.record import likelihood_record
+from gencomp.evaluation.stored import RESULT_FILE, FinishedRun
 from gencomp.jobs.folder import claim, identity, read_config, write_json
+from gencomp.jobs.options import Config
 from gencomp.jobs.run import open_data
 from gencomp.models.energy import EnergyModel
 from gencomp.partition.options import PartitionOptions
-from gencomp.reporting.tables import show_result
+from gencomp.reporting.terminal import show_result
 from gencomp.settings import InputError
 
 
 def main(config: Config, folder: Path | None) -> None:
     options = PartitionOptions.parse(config["ais"], "ais.")
     run = Path(str(config["run"])).expanduser()
-    run_config, model = read_config(run), load(run)
+    run_config, model = read_config(run), load(run, config["trainer"]["accelerator"])
     data = open_data(run_config["data"])
     if data.fingerprint != run_config["fingerprint"]:
         raise InputError(f"The data has changed since {run} was trained.")
@@ -31,7 +31,7 @@ def main(config: Config, folder: Path | None) -> None:
                 model.estimate_log_z(options, data.rows.train, folder)
             result, _ = likelihood_record(model, data)
             seconds = {"evaluate": time.perf_counter() - started}
-            write_json(
-                folder / RESULT_FILE, result | {"ais": options.model_dump(), "seconds": seconds}
-            )
+            result |= {key: run_config[key] for key in ("recipe", "seed")}
+            result |= {"ais": options.model_dump(), "seconds": seconds}
+            write_json(folder / RESULT_FILE, result)
     show_result(FinishedRun(folder).result, folder)

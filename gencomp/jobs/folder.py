@@ -9,8 +9,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
-from gencomp.cli import Config
 from gencomp.files import atomic
+from gencomp.jobs.failure import ERROR_FILE, leave_error
+from gencomp.jobs.options import Config
 from gencomp.seeds import digest
 from gencomp.settings import InputError
 
@@ -49,7 +50,12 @@ def claim(folder: Path, config: Config, owned: tuple[str, ...] = ()) -> Iterator
         else:
             with atomic(folder / CONFIG_FILE) as partial:
                 OmegaConf.save(config, partial)
-        yield
+        (folder / ERROR_FILE).unlink(missing_ok=True)
+        try:
+            yield
+        except Exception as error:
+            leave_error(error, folder)
+            raise
 
 
 def write_json(path: Path, content: Any) -> None:

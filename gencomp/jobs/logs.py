@@ -1,4 +1,4 @@
-"""A run's Lightning logger."""
+"""What goes to a run's logger."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,10 @@ from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
 
-from gencomp.cli import Config
+from gencomp.evaluation.stored import is_trusted
+from gencomp.jobs.options import Config
+
+HEADER = ["model", "data", "parameters", "validation", "test", "error", "kind", "trusted"]
 
 
 @contextmanager
@@ -18,6 +21,13 @@ def open_logger(config: Config, folder: Path) -> Iterator[Logger]:
         yield logger
         logger.save()
         return
+    with _wandb_run(config, folder) as wandb:
+        yield wandb
+
+
+@contextmanager
+def _wandb_run(config: Config, folder: Path) -> Iterator[WandbLogger]:
+    options = {key: value for key, value in config["logger"].items() if key != "kind"}
     wandb = WandbLogger(name=folder.name, save_dir=folder, config=config, **options)
     exit_code = 1
     try:
@@ -27,12 +37,47 @@ def open_logger(config: Config, folder: Path) -> Iterator[Logger]:
         wandb.experiment.finish(exit_code)  # or the next job of a sweep would log into this run
 
 
-def numbers(record: dict[str, Any], prefix: str) -> dict[str, float]:
+def log_result(logger: Logger, result: dict[str, Any], folder: Path) -> None:
+    logger.log_metrics(_numbers(result, "result"))
+    if not isinstance(logger, WandbLogger):
+        return
+    logger.log_table("comparison", HEADER, [_row(result)])  # W&B stacks a group's rows
+    for path in sorted(folder.glob("pictures/*.png")):
+        logger.log_image(f"pictures/{path.stem}", [str(path)])
+    if (log_z := result["log_z"]) and log_z["method"] != "exact":
+        checks = {"forward": log_z["value"], **log_z["bounds"]}
+        checks |= {f"reverse from {start}": value for start, value in log_z["reverse"].items()}
+        rows = [[name, value, value - log_z["value"]] for name, value in checks.items()]
+        logger.log_table("annealing", ["check", "log Z", "difference"], rows)
+        logger.experiment.summary["result/log_z/problems"] = "; ".join(log_z["problems"])
+
+
+def log_comparison(config: Config, ranking: list[dict[str, Any]], folder: Path) -> None:
+    if config["logger"]["kind"] != "wandb":
+        return
+    header, rows = ["rank", *HEADER, "mean of seeds", "behind best", "its error"], []
+    for entry in ranking:
+        gap = entry["behind_best"] or {"mean": None, "standard_error": None}
+        rows.append([entry["rank"], *_row(entry["result"]), entry["seeds"]["mean"], *gap.values()])
+    with _wandb_run(config, folder) as logger:
+        logger.log_table("ranking", header, rows)
+
+
+def _row(result: dict[str, Any]) -> list[Any]:
+    test = result["test"]
+    return [
+        result["model"], result["data"]["name"], result["parameters"],
+        result["validation"]["log_likelihood"], test["log_likelihood"], test["standard_error"],
+        test["kind"], is_trusted(result),
+    ]  # fmt: skip
+
+
+def _numbers(record: dict[str, Any], prefix: str) -> dict[str, float]:
     """The numbers of a nested record, under keys like `prefix/test/log_likelihood`."""
     found: dict[str, float] = {}
     for key, value in record.items():
         if isinstance(value, dict):
-            found |= numbers(value, f"{prefix}/{key}")
+            found |= _numbers(value, f"{prefix}/{key}")
         elif isinstance(value, int | float):
             found[f"{prefix}/{key}"] = float(value)
     return found

@@ -1,44 +1,37 @@
 """Train one model, evaluate it, and save both in the run's folder."""
 
+import json
 import signal
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
-from pydantic import PositiveInt
 
 from gencomp.api import MODEL_FILE, load, read_checkpoint, save
-from gencomp.cli import Config
+from gencomp.callbacks.history import History
 from gencomp.data.images import BinarizedMNIST
 from gencomp.data.splits import Splits
 from gencomp.data.table import TableData
+from gencomp.evaluation.examples import make_examples
 from gencomp.evaluation.masks import make_masks
 from gencomp.evaluation.options import EvaluationOptions
-from gencomp.evaluation.ranking import RESULT_FILE, SCORES_FILE, FinishedRun
 from gencomp.evaluation.record import likelihood_record, pixel_record
+from gencomp.evaluation.stored import EXAMPLES_FILE, RESULT_FILE, SCORES_FILE, FinishedRun
 from gencomp.jobs.folder import claim, identity, write_json
-from gencomp.jobs.logs import numbers, open_logger
+from gencomp.jobs.logs import log_result, open_logger
+from gencomp.jobs.options import Config, RunOptions
+from gencomp.models.base import VALIDATION
 from gencomp.models.energy import EnergyModel
 from gencomp.models.families import family_named
 from gencomp.partition.options import PartitionOptions
-from gencomp.reporting.tables import show_result
-from gencomp.settings import Settings
+from gencomp.reporting.terminal import show_result
 from gencomp.training import accelerator_for, make_trainer, train
 
 RESUME_FILE = "last.ckpt"
-TIMING_FILE = "fit_seconds.txt"
-
-
-class RunOptions(Settings):
-    seed: int = 0
-    budget: PositiveInt | None = None
-    runs: Path = Path("runs")
-
-    @classmethod
-    def of(cls, config: Config) -> "RunOptions":
-        return cls.parse({key: config[key] for key in cls.model_fields})
+FIT_FILE = "fit.json"  # what training adds to the result, until there is one
 
 
 def main(config: Config, folder: Path | None) -> None:
@@ -85,33 +78,34 @@ class Run:
         with claim(self.folder, self.config, (RESULT_FILE, MODEL_FILE, RESUME_FILE)):
             if not (self.folder / RESULT_FILE).exists():
                 with open_logger(self.config, self.folder) as logger:
-                    seconds = {"fit": self._fit(logger)}
+                    fit = self._fit(logger)
                     started = time.perf_counter()
-                    result = self._evaluate()
-                    result["seconds"] = seconds | {"evaluate": time.perf_counter() - started}
-                    logger.log_metrics(numbers(result, "result"))
+                    result = self._evaluate() | fit
+                    result["seconds"]["evaluate"] = time.perf_counter() - started
+                    log_result(logger, result, self.folder)
                 write_json(self.folder / RESULT_FILE, result)
-                (self.folder / TIMING_FILE).unlink(missing_ok=True)
+                (self.folder / FIT_FILE).unlink(missing_ok=True)
         return FinishedRun(self.folder)
 
-    def _fit(self, logger: Any) -> float:
-        """Return the seconds that training took since it last resumed."""
+    def _fit(self, logger: Any) -> dict[str, Any]:
+        """Return the curve, and the seconds that training took since it last resumed."""
         if (self.folder / MODEL_FILE).exists():
             self.model = load(self.folder, self.flags["accelerator"])
-            timing = self.folder / TIMING_FILE
-            return float(timing.read_text()) if timing.exists() else 0.0
-        if (self.folder / RESUME_FILE).exists():
-            read_checkpoint(self.folder / RESUME_FILE)  # Lightning would not name the cause
-        started = time.perf_counter()
+            kept = self.folder / FIT_FILE
+            return dict(json.loads(kept.read_text())) if kept.exists() else {"seconds": {"fit": 0}}
+        if (resume := self.folder / RESUME_FILE).exists():
+            read_checkpoint(resume)  # Lightning would not name the cause
+        started, history = time.perf_counter(), History(VALIDATION)
         try:
-            train(self.model, self.data, self.folder / RESUME_FILE, logger=logger, **self.flags)
+            train(self.model, self.data, resume, logger=logger, callbacks=[history], **self.flags)
         except SIGTERMException:
             raise SystemExit(128 + signal.SIGTERM) from None  # Lightning would exit with 0
-        seconds = time.perf_counter() - started
-        (self.folder / TIMING_FILE).write_text(str(seconds))
+        seconds = {"fit": time.perf_counter() - started, "epoch": history.epoch_seconds}
+        fit = {"curve": history.state["curve"], "seconds": seconds}
+        write_json(self.folder / FIT_FILE, fit)
         save(self.model, self.folder)
-        (self.folder / RESUME_FILE).unlink(missing_ok=True)
-        return seconds
+        resume.unlink(missing_ok=True)
+        return fit
 
     def _evaluate(self) -> dict[str, Any]:
         model, rows = self.model, self.data.rows
@@ -126,6 +120,9 @@ class Run:
         if self.evaluation.pictures and rows.image_shape and not rows.sizes:
             from gencomp.reporting.pictures import save_pictures  # Matplotlib is slow to import
 
-            save_pictures(model, test, self.masks, self.folder / "pictures")
-        run = {"recipe": self.config["recipe"], "seed": model.seed}
+            examples = make_examples(model, test, self.masks)
+            np.savez_compressed(self.folder / EXAMPLES_FILE, allow_pickle=False, **examples)
+            save_pictures(examples, model.family, self.folder / "pictures")
+        device = torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else "cpu"
+        run = {"recipe": self.config["recipe"], "seed": model.seed, "device": device}
         return result | run | pixel_record(model, test, self.masks)

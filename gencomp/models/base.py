@@ -7,29 +7,22 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
 from lightning.pytorch import Callback, LightningModule
-from pydantic import PositiveInt
 from torch import Tensor
 
 from gencomp.callbacks.stopping import KeepBest
 from gencomp.codes import Codes, by_chunks, fill, to_codes
 from gencomp.data.coding import Coding, is_frame
 from gencomp.data.splits import Splits
+from gencomp.memory import require_memory
 from gencomp.models.likelihood import Likelihood
+from gencomp.models.options import ModelOptions
 from gencomp.seeds import stream
-from gencomp.settings import InputError, Settings
+from gencomp.settings import InputError
 
 FORMAT = 1
 RECIPES = ("tuned", "paper", "quick")
 ONE_DEVICE = "A run uses one device; set trainer.devices=1 and sweep in parallel."
 VALIDATION = "validation/log_likelihood"
-
-
-class ModelOptions(Settings):
-    epochs: PositiveInt = 1
-    batch_size: PositiveInt | None = None  # None: all rows at once
-    patience: PositiveInt | None = (
-        None  # validations without a gain; set, it keeps the best weights
-    )
 
 
 class Problem(NamedTuple):
@@ -82,6 +75,7 @@ class Model(LightningModule, ABC, Generic[Options]):
     family: ClassVar[str]
     options_class: type[Options]
     validations: ClassVar[int] = 40  # in a whole run; at most twice this
+    bytes_a_parameter: ClassVar[int] = 64  # in training, with counts, moments and copies
     binary_only: ClassVar[bool] = True
     uses_labels: ClassVar[bool] = False
     families: ClassVar[dict[str, type["Model[Any]"]]] = {}
@@ -126,6 +120,10 @@ class Model(LightningModule, ABC, Generic[Options]):
     def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
         """Values for the missing variables; the others are ignored."""
 
+    def _require_room(self, n_parameters: int) -> None:
+        what = f"This {self.family}, with {n_parameters:,} parameters,"
+        require_memory(n_parameters * self.bytes_a_parameter, what)
+
     def _marginals(self, codes: Tensor) -> Tensor:
         return fill(codes, self._means(codes))
 
@@ -166,13 +164,17 @@ class Model(LightningModule, ABC, Generic[Options]):
         if n is not None and n < 0:
             raise InputError(f"n={n}: the number of samples cannot be negative.")
         n, generator = 1 if n is None else n, stream(seed, "sample")
-        if given is None:
-            self.require_fitted()
-            blank = to_codes(torch.full((1, self.n_variables), torch.nan), self.sizes)
-            codes = blank.expand(n, -1)
-        else:
-            codes = self.encode(given).repeat_interleave(n, dim=0)
+        rows = self.encode(torch.full((1, self.n_variables), torch.nan) if given is None else given)
+        require_memory(8 * n * rows.numel(), f"{n * len(rows):,} samples")
+        if given is None and n:
+            return self._fresh_samples(rows.expand(n, -1), generator)
+        return self._completions(rows.repeat_interleave(n, dim=0), generator)
+
+    def _completions(self, codes: Tensor, generator: torch.Generator) -> Tensor:
         return self._query(lambda part: fill(part, self._draw(part, generator)), codes)
+
+    def _fresh_samples(self, blanks: Tensor, generator: torch.Generator) -> Tensor:
+        return self._completions(blanks, generator)
 
     def encode(self, x: Any) -> Tensor:
         self.require_fitted()
@@ -211,9 +213,8 @@ class Model(LightningModule, ABC, Generic[Options]):
             raise UnsuitedError(
                 f"The {self.family} takes binary data, not {data.rows.space}; use a circuit."
             )
-        self.sizes = data.rows.sizes
+        self.n_variables, self.sizes, self.seed = problem.n_variables, data.rows.sizes, seed
         self.options = self.options_class.parse(self.defaults(problem) | self.given, "model.")
-        self.n_variables, self.seed = problem.n_variables, seed
         self.image_shape, self.coding = data.rows.image_shape, data.rows.coding
         with torch.no_grad():
             self.cpu().build(data.rows.train)

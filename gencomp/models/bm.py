@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Any, Self
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -15,8 +14,9 @@ from gencomp.gibbs.gradients import Phase
 from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.sampler import Sampler, Swept
 from gencomp.models.base import Problem
-from gencomp.models.contrastive import ContrastiveModel, ContrastiveOptions
+from gencomp.models.contrastive import ContrastiveModel
 from gencomp.models.likelihood import Likelihood
+from gencomp.models.options import BMOptions
 from gencomp.partition.conditioning import Conditioned, Effort
 from gencomp.partition.enumeration import exact_hidden_sums
 from gencomp.seeds import stream
@@ -24,14 +24,6 @@ from gencomp.settings import InputError
 
 MOST_ENUMERATED = 10  # hidden units, for each row
 PAPER = {"epochs": 50, "batch_size": 256, "sites": 64, "link_rate": 1.0}
-
-
-class BMOptions(ContrastiveOptions):
-    n_hidden: PositiveInt = 640
-    visible_links: bool = False
-    sites: PositiveInt | None = None  # hidden units, chosen at random, that a training sweep draws
-    mean_field_passes: PositiveInt = 4
-    link_rate: PositiveFloat = 0.1  # the links' share of the learning rate; with more they run away
 
 
 class BM(ContrastiveModel[BMOptions]):
@@ -86,6 +78,10 @@ class BM(ContrastiveModel[BMOptions]):
         return [self.options.n_hidden, self.n_variables][: 1 + self.options.visible_links]
 
     @property
+    def n_links(self) -> int:
+        return sum(math.comb(size, 2) for size in self._link_sizes)
+
+    @property
     def machine(self) -> Machine:
         return Machine(*super().machine, *map(_symmetric, self.links, self._link_sizes))
 
@@ -93,7 +89,8 @@ class BM(ContrastiveModel[BMOptions]):
         """Frobenius norms as in the paper's Table 8, which counts each link twice."""
         tensors = vars(self.machine).items()
         matrices = {name: own for name, own in tensors if own is not None and own.ndim == 2}
-        return {"norms": {name: float(own.norm()) for name, own in matrices.items()}}
+        norms = {name: float(own.norm()) for name, own in matrices.items()}
+        return {"norms": norms | {"ratio": norms["hidden_links"] / max(norms["weights"], 1e-30)}}
 
     # Training.
 

@@ -1,10 +1,9 @@
 """The one circuit class. Its subclasses differ only in their structure and defaults."""
 
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 from lightning.pytorch import Callback
-from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from gencomp.callbacks.em import ExpectationMaximisation
@@ -14,27 +13,15 @@ from gencomp.circuits.layout import FAN_IN, Layout
 from gencomp.circuits.leaves import family_of
 from gencomp.circuits.parameters import Parametrisation
 from gencomp.circuits.passes import Backend, Passes, make_backend
-from gencomp.circuits.regions import Region, check
+from gencomp.circuits.regions import Region, check, count_parameters
 from gencomp.circuits.tasks import COUNT, Task
 from gencomp.codes import fill, is_missing
 from gencomp.em.loop import Schedule
-from gencomp.models.base import ModelOptions, Problem
+from gencomp.models.base import Problem
 from gencomp.models.descent import Descending
+from gencomp.models.options import CircuitOptions
 from gencomp.seeds import stream
 from gencomp.settings import InputError
-
-
-class CircuitOptions(ModelOptions):
-    optimizer: Literal["em", "adam"] = "em"
-    start: Literal["rows", "noise"] = "rows"
-    learning_rate: PositiveFloat = 1e-3  # Adam's
-    step_size: float = Field(0.3, gt=0, le=1)  # EM's first; it falls to `last_step_size`
-    last_step_size: float = Field(0.001, gt=0, le=1)
-    momentum: float = Field(0.8, ge=0, lt=1)
-    alpha: NonNegativeFloat = 0.01  # EM's pseudo-count for leaves
-    sum_alpha: NonNegativeFloat = 0.01
-    shrinkage: NonNegativeFloat = 0.0  # pseudo-rows for each leaf, at the overall rates
-
 
 Options = TypeVar("Options", bound=CircuitOptions)
 
@@ -45,6 +32,7 @@ class Circuit(Descending[Options]):
     family = "circuit"
     options_class: type[Any] = CircuitOptions
     binary_only = False
+    bytes_a_parameter = 128
     root: Region | None = None
     most_updates: ClassVar[int] = 1500
     smoothing_for_few_rows: ClassVar[dict[str, float]] = {"shrinkage": 5, "sum_alpha": 0.05}
@@ -91,7 +79,9 @@ class Circuit(Descending[Options]):
         return [family_of(size, unit).n_parameters for size in sizes] or None
 
     def build(self, rows: Tensor) -> None:
-        self._adopt(self.structure(rows))
+        root = self.structure(rows)
+        self._require_room(count_parameters(root, self.leaf_costs))
+        self._adopt(root)
         self.features.standardise(rows, one_scale=self.image_shape is not None)
         self.initialise(rows, stream(self.seed, "start"))
 

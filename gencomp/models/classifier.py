@@ -1,23 +1,22 @@
 """A RAT-SPN with one root for each class."""
 
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from lightning.pytorch import Callback
-from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from gencomp.callbacks.stopping import KeepBest
 from gencomp.circuits import shallow
-from gencomp.circuits.regions import Region, Sums, count_parameters
-from gencomp.circuits.splitting import random_splits
+from gencomp.circuits.regions import Region, Sums
+from gencomp.circuits.splitting import Split
 from gencomp.circuits.tasks import COUNT, Task
 from gencomp.codes import hide
 from gencomp.data.splits import Splits
 from gencomp.draws import uniform_like
 from gencomp.models.base import VALIDATION, Problem, UnsuitedError
-from gencomp.models.circuit import Circuit, CircuitOptions
-from gencomp.models.spns import largest_sizes
+from gencomp.models.options import ClassifierOptions
+from gencomp.models.replicated import Replicated
 from gencomp.settings import InputError
 
 ACCURACY, MERIT = "validation/accuracy", "validation/merit"
@@ -27,21 +26,7 @@ PUBLISHED = {"mnist": (3, 30, 25, 20, 0.75, 1.0), "fashion": (4, 10, 15, 10, 0.7
 PAPER = {"learning_rate": 1e-3, "batch_size": 100, "epochs": 200, "decay": False}
 
 
-class ClassifierOptions(CircuitOptions):
-    optimizer: Literal["adam"] = "adam"
-    start: Literal["rows", "noise"] = "noise"
-    depth: PositiveInt = 2  # D
-    n_replicas: PositiveInt = 20  # R
-    n_inputs: PositiveInt = 15  # I
-    n_sums: PositiveInt = 9  # S
-    ce_weight: float = Field(1.0, ge=0, le=1)  # λ
-    keep_inputs: float = Field(0.75, gt=0, le=1)
-    keep_sums: float = Field(1.0, gt=0, le=1)
-    decay: bool = True
-    learn_variance: bool = False
-
-
-class RATClassifier(Circuit[ClassifierOptions]):
+class RATClassifier(Replicated[ClassifierOptions]):
     """p(x) = Σ_c p(c) · S_c(x), trained to lower λ·CE - (1 - λ)·log p(x) / variables."""
 
     family = "rat_classifier"
@@ -82,26 +67,15 @@ class RATClassifier(Circuit[ClassifierOptions]):
         updates = 500 if problem.recipe == "quick" else min(12_000, max(1000, problem.n_rows // 4))
         chosen = problem.batching(updates, 256) | {"patience": 20, "learning_rate": 0.03}
         if not problem.paper_sizes:
-
-            def size(n_replicas: int, width: int) -> int:
-                sizes = {"n_inputs": width, "n_sums": width} | self.given | {"n_replicas": 1}
-                one = self._network(problem.n_variables, self.options.model_copy(update=sizes))
-                return n_replicas * count_parameters(one, self.leaf_costs)
-
-            ceiling = problem.budget or max(problem.ceiling, size(8, 5))
-            n_replicas, width = largest_sizes(size, ceiling, self.given.get("n_replicas"), None)
-            chosen |= {"n_replicas": n_replicas, "n_inputs": width, "n_sums": width}
+            smallest = 8 * self._replica_size(dict.fromkeys(self.widths, 5))
+            chosen |= self.sizes_within(problem.budget or max(problem.ceiling, smallest))
         if problem.n_variables < 50:
             chosen["keep_inputs"] = 0.95  # few variables cannot stand in for one another
         return chosen | (PAPER if problem.recipe == "paper" else {})
 
-    def structure(self, rows: Tensor) -> Region:
-        return self._network(self.n_variables, self.options)
-
-    def _network(self, n_variables: int, options: ClassifierOptions) -> Region:
-        splits = random_splits(options.n_replicas, self.seed)
+    def network(self, splits: list[Split], options: ClassifierOptions) -> Region:
         sizes = (options.depth, options.n_inputs, options.n_sums, len(self.classes))
-        return Sums([[shallow.rat_spn(n_variables, splits, *sizes)]], 1)
+        return Sums([[shallow.rat_spn(self.n_variables, splits, *sizes)]], 1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

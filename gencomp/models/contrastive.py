@@ -2,11 +2,10 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from lightning.pytorch import Callback
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from gencomp.callbacks.ais import AnnealedImportanceSampling
@@ -17,31 +16,13 @@ from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.gradients import Phase, loss_gradient
 from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.sampler import Sampler, Swept
-from gencomp.models.base import VALIDATION, ModelOptions, Problem
+from gencomp.memory import require_memory
+from gencomp.models.base import VALIDATION, Problem
 from gencomp.models.descent import Descending
 from gencomp.models.energy import EnergyModel
+from gencomp.models.options import ContrastiveOptions
 from gencomp.seeds import stream
 from gencomp.settings import InputError
-
-
-class ContrastiveOptions(ModelOptions):
-    n_hidden: PositiveInt = 900
-    persistent: bool = True  # PCD-k; or CD-k, whose chains start from the batch
-    k: PositiveInt = 10
-    n_chains: PositiveInt = 256
-    burn_in: NonNegativeInt = 0
-    optimizer: Literal["adam", "sgd"] = "adam"
-    learning_rate: PositiveFloat = 0.007
-    momentum: float = Field(0.0, ge=0, lt=1)
-    decay: bool = True  # the learning rate falls linearly to zero
-    weight_decay: NonNegativeFloat = 0.0
-    sparsity: NonNegativeFloat = 0.0
-    clip_norm: PositiveFloat | None = None
-    centred: bool = True
-    weight_scale: PositiveFloat = 0.01  # at the start
-    hidden_bias: float = -4.0  # at the start; few active units mix and generalise better
-    balancing_rounds: NonNegativeInt = 5
-
 
 PAPER = {
     "epochs": 150, "batch_size": 64, "patience": None, "k": 20, "n_chains": 100, "burn_in": 2000,
@@ -108,7 +89,9 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
 
     def build(self, rows: Tensor) -> None:
         options, generator = self.options, stream(self.seed, "start")
-        self.allocate({"chains": torch.empty(options.n_chains)})
+        units = options.n_chains * (self.n_variables + options.n_hidden)
+        self.allocate({"chains": torch.empty(0)})
+        require_memory(32 * units, f"{options.n_chains:,} chains")
         self.known_rows = rows
         self.visible_rates.copy_(rates(rows))
         self.weights.normal_(std=options.weight_scale, generator=generator)
@@ -118,10 +101,15 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
         machine = self.machine
         start = bernoulli(self.visible_rates.expand(options.n_chains, -1), generator)
         states = machine.states_for(start, generator)
-        self.chains.copy_(make_sampler(machine).run(states, generator, options.burn_in).states)
+        self.chains = make_sampler(machine).run(states, generator, options.burn_in).states
+
+    @property
+    def n_links(self) -> int:
+        return 0
 
     def allocate(self, state: dict[str, Tensor]) -> None:
         n_visible, n_hidden = self.n_variables, self.options.n_hidden
+        self._require_room(n_visible * n_hidden + n_visible + n_hidden + self.n_links)
         self.weights = nn.Parameter(torch.empty(n_visible, n_hidden), requires_grad=False)
         self.visible_bias = nn.Parameter(torch.empty(n_visible), requires_grad=False)
         self.hidden_bias = nn.Parameter(torch.empty(n_hidden), requires_grad=False)

@@ -1,9 +1,8 @@
 """Our best circuit: deep trees of CP layers."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from gencomp.circuits import deep, information
@@ -13,25 +12,14 @@ from gencomp.codes import Codes, as_bits
 from gencomp.data.splits import Batches, Rows, Splits
 from gencomp.em.loop import EM
 from gencomp.models.base import Problem
-from gencomp.models.circuit import Circuit, CircuitOptions
+from gencomp.models.circuit import Circuit
+from gencomp.models.options import DeepOptions
 from gencomp.seeds import stream
 
 LEARNED_GRAPHS = ("chow_liu", "bisection")
 TRIAL_ROWS = 10_000
 TRIAL_PARAMETERS = 100_000
 TRIAL_UPDATES = 120
-
-
-class DeepOptions(CircuitOptions):
-    region_graph: Literal["random", "spatial", "learned", "bisection", "chow_liu"] = "spatial"
-    max_parameters: PositiveInt = 707_664
-    width: PositiveFloat | None = (
-        None  # hidden states of a region of one bit; else the most that fit
-    )
-    leaf_size: PositiveInt = 8
-    quad: bool = True  # a spatial region is cut both by rows and by columns
-    n_replicas: PositiveInt = 1
-    ensemble: bool = True  # replicas each learn from all rows, rather than share them out
 
 
 class DeepSPN(Circuit[DeepOptions]):
@@ -55,6 +43,7 @@ class DeepSPN(Circuit[DeepOptions]):
 
     def structure(self, rows: Tensor) -> Region:
         rows = as_bits(rows)
+        self._require_room(self.options.n_replicas * self.n_variables)  # before a graph for each
         if self.options.region_graph == "learned":
             chosen = {"region_graph": self._better_graph(rows)}
             self.options = self.options.model_copy(update=chosen)

@@ -104,15 +104,12 @@ class EnergyModel(Model[Options]):
             warnings.warn(f"These log-probabilities rest on {likelihood.log_z}", stacklevel=2)
         return likelihood.rows
 
-    def sample(self, n: int | None = None, seed: int = 0, given: Any = None) -> Tensor:
-        if given is not None or (n is not None and n <= 0):
-            return super().sample(n, seed, given)
-        machine, generator = self.machine, stream(seed, "sample")
+    def _fresh_samples(self, blanks: Tensor, generator: torch.Generator) -> Tensor:
         steps = round(self.effort * min(3000, 300 + self.weights.numel() // 100))
-        return mixed_samples(machine, self.route, n or 1, max(steps, 20), generator)
+        return mixed_samples(self.machine, self.route, len(blanks), max(steps, 20), generator)
 
     def hidden_features(self, x: Any) -> Tensor:
-        """(rows, hidden): P(h = 1 | v), by mean field if linked. Missing values take their means."""
+        """(rows, hidden): P(h = 1 | v), by mean field if linked. A gap takes its mean."""
         return self._query(self._hidden_means, self.encode(x))
 
     def gibbs(self, v: Any, sweeps: int = 1, seed: int | None = None) -> Tensor:

@@ -3,17 +3,13 @@
 from typing import Any
 
 import torch
-from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from gencomp.codes import rates
 from gencomp.draws import bernoulli
 from gencomp.em.mixture import MEAN_MARGIN
-from gencomp.models.base import Model, ModelOptions, Problem
-
-
-class IndependentOptions(ModelOptions):
-    alpha: NonNegativeFloat = 1.0
+from gencomp.models.base import Model, Problem
+from gencomp.models.options import IndependentOptions
 
 
 class Independent(Model[IndependentOptions]):

@@ -1,11 +1,10 @@
 """A mixture of Bernoullis, trained by EM."""
 
 import math
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from lightning.pytorch import Callback
-from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from gencomp.callbacks.em import ExpectationMaximisation
@@ -13,16 +12,9 @@ from gencomp.codes import MISSING, fill, rates
 from gencomp.draws import bernoulli, choose
 from gencomp.em import mixture
 from gencomp.em.loop import Schedule
-from gencomp.models.base import Model, ModelOptions, Problem
+from gencomp.models.base import Model, Problem
+from gencomp.models.options import MixtureOptions
 from gencomp.seeds import stream
-
-
-class MixtureOptions(ModelOptions):
-    n_components: PositiveInt = 800
-    alpha: NonNegativeFloat = 0.1
-    start: Literal["rows", "uniform"] = "rows"
-    restarts: PositiveInt = 1
-    tolerance: NonNegativeFloat = 1e-3
 
 
 class Mixture(Model[MixtureOptions]):
@@ -59,6 +51,7 @@ class Mixture(Model[MixtureOptions]):
 
     def allocate(self, state: dict[str, Tensor]) -> None:
         n_components = self.options.n_components
+        self._require_room(n_components * (self.n_variables + 1))
         self.log_weights = nn.Parameter(torch.empty(n_components), requires_grad=False)
         self.means = nn.Parameter(torch.empty(n_components, self.n_variables), requires_grad=False)
 

@@ -3,7 +3,8 @@
 from typing import Any, Self
 
 from gencomp.models.base import Problem
-from gencomp.models.contrastive import ContrastiveModel, ContrastiveOptions
+from gencomp.models.contrastive import ContrastiveModel
+from gencomp.models.options import ContrastiveOptions
 
 
 class RBM(ContrastiveModel[ContrastiveOptions]):

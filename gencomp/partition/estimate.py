@@ -11,6 +11,7 @@ from torch import Tensor
 from gencomp.codes import fill, rates, spread
 from gencomp.draws import bernoulli, draw_seed
 from gencomp.gibbs.machine import Base, Machine
+from gencomp.memory import require_memory
 from gencomp.partition.annealing import (
     Annealed,
     Tempering,
@@ -53,6 +54,8 @@ def estimate_log_partition(
     if options.method == "exact" or (unbudgeted and cost <= CHEAP_ENUMERATION):
         return LogPartition(exact_log_partition(machine))
 
+    units = options.chains * options.repeats * sum(machine.weights.shape)
+    require_memory(32 * (units + (options.steps or 0)), "This annealing")
     starts = {}
     if rows is not None and len(rows):
         rows = spread(rows, ROWS_FOR_CHECKS)

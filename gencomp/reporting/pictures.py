@@ -1,59 +1,72 @@
-"""Grids of completions, reconstructions and samples."""
+"""Grids of completions, reconstructions, samples and filters."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-import torch
+import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
-from torch import Tensor
 
-from gencomp.codes import MISSING, Codes, to_floats
-from gencomp.models.base import Model
+from gencomp.evaluation.stored import COLUMNS, HIDDEN, WHITE
 
-COLUMNS = 12
-SAMPLE_ROWS = 4
 HIDDEN_COLOUR = (0.55, 0.70, 0.86)
 
+Examples = Mapping[str, np.ndarray]  # see `gencomp.evaluation.examples`
+Lines = list[tuple[str, np.ndarray]]
 
-def save_pictures(model: Model[Any], rows: Tensor, masks: dict[str, Tensor], folder: Path) -> None:
-    shape = model.image_shape
-    assert shape is not None
+
+def save_pictures(examples: Examples, family: str, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    originals = rows[:COLUMNS]
+    for name, (title, lines) in picture_lines(examples).items():
+        grid(lines, f"{family}: {title}").savefig(folder / f"{name}.png", dpi=150)
 
-    def save(name: str, title: str, lines: list[tuple[str, Tensor]]) -> None:
-        _grid(f"{model.family}: {title}", lines, shape).savefig(folder / f"{name}.png", dpi=150)
 
-    first = ("original", to_floats(originals))
-    for name, mask in masks.items():
-        shown = originals.masked_fill(mask.expand_as(rows)[:COLUMNS], MISSING)
-        marginals = model.marginals(Codes(shown))
-        lines = [
-            ("observed", to_floats(shown)),
-            ("marginals", marginals),
-            ("thresholded", marginals.round()),
-        ]
-        save(f"completion-{name}", f"completion under the {name} mask", [first, *lines])
-    means = model.reconstruct(Codes(originals))
-    save(
+def picture_lines(examples: Examples) -> dict[str, tuple[str, Lines]]:
+    """Each picture's title and lines, by name."""
+
+    def predicted(label: str, means: np.ndarray) -> Lines:
+        return [(label, means), ("thresholded", (means > WHITE / 2) * WHITE)]
+
+    first, found = [("original", examples["originals"])], {}
+    for mask in (
+        name.removeprefix("observed-") for name in examples if name.startswith("observed-")
+    ):
+        lines = [*first, ("observed", examples[f"observed-{mask}"])]
+        lines += predicted("marginals", examples[f"marginals-{mask}"])
+        found[f"completion-{mask}"] = (f"completion under the {mask} mask", lines)
+    found["reconstruction"] = (
         "reconstruction",
-        "reconstruction",
-        [first, ("means", means), ("thresholded", means.round())],
+        first + predicted("means", examples["reconstruction"]),
     )
-    samples = model.sample(COLUMNS * SAMPLE_ROWS, seed=model.seed)
-    save("samples", "samples", [("", line) for line in samples.split(COLUMNS)])
+    for name in ("samples", "filters"):
+        if name in examples:
+            cuts = range(COLUMNS, len(examples[name]), COLUMNS)
+            found[name] = (name, [("", line) for line in np.split(examples[name], cuts)])
+    return found
 
 
-def _grid(title: str, lines: list[tuple[str, Tensor]], shape: tuple[int, ...]) -> Figure:
-    figure = Figure(figsize=(9, 0.45 + 0.7 * len(lines)), layout="constrained")
-    figure.suptitle(title, parse_math=False)
-    for axes, (label, images) in zip(figure.subplots(len(lines), 1), lines, strict=True):
-        pixels = images.view(len(images), shape[0], shape[1], -1)
-        if pixels.shape[3] != 3:
-            pixels = pixels.mean(dim=3, keepdim=True).expand(-1, -1, -1, 3)
-        pixels = torch.where(pixels.isnan(), torch.tensor(HIDDEN_COLOUR), pixels)
-        gapped = torch.nn.functional.pad(pixels, (0, 0, 0, 1 + shape[1] // 16), value=1.0)
-        axes.imshow(torch.cat(list(gapped), dim=1).numpy(), interpolation="nearest")
-        axes.set_ylabel(label, rotation=0, ha="right", va="center")
+def grid(lines: Lines, title: str = "", palette: str | None = None) -> Figure:
+    """With a palette, values are categories rather than grey levels."""
+    columns = max(len(images) for _, images in lines)
+    size = (
+        1.0 + 0.55 * max(columns, 6),
+        0.3 * bool(title) + 0.6 * len(lines) * max(1, 6 / columns),
+    )
+    figure = Figure(figsize=size, layout="constrained")
+    if title:
+        figure.suptitle(title, fontsize=10, parse_math=False)
+    for (axes,), (label, images) in zip(
+        figure.subplots(len(lines), squeeze=False), lines, strict=True
+    ):
+        levels = images.reshape(*images.shape[:3], -1)
+        pixels = levels if levels.shape[3] == 3 else levels.mean(axis=3, keepdims=True)
+        pixels = np.where(pixels == HIDDEN, HIDDEN_COLOUR, pixels / WHITE)
+        if palette:
+            pixels = colormaps[palette](levels[..., 0] % colormaps[palette].N)[..., :3]
+        margins = ((0, columns - len(images)), (0, 0), (0, 1 + images.shape[2] // 16), (0, 0))
+        axes.imshow(
+            np.hstack(list(np.pad(pixels, margins, constant_values=1))), interpolation="nearest"
+        )
+        axes.set_ylabel(label, rotation=0, ha="right", va="center", fontsize=9, parse_math=False)
         axes.set(xticks=[], yticks=[], frame_on=False)
     return figure

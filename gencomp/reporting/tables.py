@@ -1,84 +1,143 @@
-"""Results as tables for the terminal."""
+"""The report's tables. A column named `kind` says what sort of figure a row holds."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
+import pandas as pd
 
-from gencomp.evaluation.record import is_trusted
-from gencomp.partition.result import LogPartition
+from gencomp.evaluation.ranking import difference
+from gencomp.reporting import published as paper
+from gencomp.reporting.catalogue import Dataset, Entry
+
+TEST = "test.log_likelihood"
 
 
-def _show(title: str, header: list[str], rows: list[list[str]], notes: list[str]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200  # a log file has no edge to wrap at
-    table = Table(
-        *header, title=title, title_justify="left", box=box.SIMPLE_HEAD, show_header=any(header)
+class Table(NamedTuple):
+    name: str
+    title: str
+    note: str
+    frame: pd.DataFrame
+    decimals: int = 2
+
+
+def _table(
+    name: str, title: str, note: str, rows: list[dict[str, Any]], decimals: int = 2
+) -> Iterator[Table]:
+    if rows:
+        yield Table(name, title, note, pd.DataFrame(rows).dropna(axis=1, how="all"), decimals)
+
+
+def tables_of(dataset: Dataset) -> Iterator[Table]:
+    entries, slug = dataset.entries, dataset.slug
+    yield from _table(
+        f"likelihood-{slug}",
+        "Likelihood",
+        "Mean log-likelihood in nats; higher is better. `error` is over test rows, and `spread` is "
+        "the standard deviation across seeds. `behind` is paired with the best model, and its "
+        "error includes those of log Z and the seeds. An untrusted figure is not ranked.",
+        [_likelihood(dataset, place, entry) for place, entry in enumerate(entries, start=1)],
     )
-    for column in table.columns:
-        column.overflow = "fold"
-    for row in rows:
-        table.add_row(*row)
-    console.print(table)
-    for note in notes:
-        console.print(note, soft_wrap=True)
-
-
-def _with_error(mean: float, error: float | None) -> str:
-    return f"{mean:.2f}" if error is None else f"{mean:.2f} ± {error:.2f}"
-
-
-def _likelihood(part: dict[str, Any]) -> str:
-    return _with_error(part["log_likelihood"], part["standard_error"])
-
-
-def _kind(result: dict[str, Any], part: str = "test") -> str:
-    return str(result[part]["kind"]) + ("" if is_trusted(result) else ", UNTRUSTED")
-
-
-def _percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}%"
-
-
-def show_result(result: dict[str, Any], where: object) -> None:
-    rows = [["parameters", f"{result['parameters']:,}"]]
-    for part in ("validation", "test"):
-        rows.append(
-            [f"{part} log-likelihood", f"{_likelihood(result[part])} nats ({_kind(result, part)})"]
-        )
-    if result["log_z"]:
-        rows.append(["partition function", str(LogPartition.from_record(result["log_z"]))])
-    for name, errors in result.get("completion", {}).items():
-        text = _percent(errors["marginals"])
-        if "max_product" in errors:
-            text += f" (approximate max-product: {_percent(errors['max_product'])})"
-        rows.append([f"completion error, {name}", text])
-    if "reconstruction" in result:
-        rows.append(["reconstruction error", _percent(result["reconstruction"])])
-    rows.append(["seconds", ", ".join(f"{name} {s:.0f}" for name, s in result["seconds"].items())])
-    _show(f"{result['model']} on {result['data']['name']}", ["", ""], rows, [f"Saved in {where}"])
-
-
-def show_ranking(ranking: list[dict[str, Any]]) -> None:
-    rows, notes = (
-        [],
-        ["Mean log-likelihood in nats ± its standard error over rows; higher is better."],
+    yield from _table(
+        f"errors-{slug}",
+        "Completion and reconstruction",
+        "Percentage of predicted values that are wrong. Max-product is an approximate MPE. "
+        "Reconstruction sees every value, so it is not comparable with completion.",
+        [_errors(entry) for entry in entries if entry.value("reconstruction") is not None],
     )
-    for entry in ranking:
-        result, gap = entry["result"], entry["behind_best"]
-        rows.append(
-            [
-                str(entry["rank"] or "-"),
-                result["model"],
-                f"{result['parameters']:,}",
-                _likelihood(result["test"]),
-                _kind(result),
-                _with_error(gap["mean"], gap["standard_error"]) if gap else "",
-            ]
-        )
-        if result["log_z"]:
-            notes.append(f"{result['model']}: {LogPartition.from_record(result['log_z'])}")
-    header = ["rank", "model", "parameters", "test", "kind", "behind best"]
-    _show(f"Comparison on {ranking[0]['result']['data']['name']}", header, rows, notes)
+    yield from _table(
+        f"classes-{slug}",
+        "Classification",
+        "On the test rows. The calibration error is the mean gap between confidence and accuracy.",
+        [
+            {"model": entry.label}
+            | {
+                key: entry.value(f"test.{key}")
+                for key in ("accuracy", "cross_entropy", "calibration_error")
+            }
+            for entry in entries
+            if entry.value("test.accuracy") is not None
+        ],
+        decimals=4,
+    )
+    yield from _table(
+        f"annealing-{slug}",
+        "Estimates of log Z",
+        "Of each model's first seed. `failed checks` says why an estimate is untrusted.",
+        [_annealing(entry) for entry in dataset.estimates],
+        decimals=3,
+    )
+
+
+def _likelihood(dataset: Dataset, place: int, entry: Entry) -> dict[str, Any]:
+    ranked = entry.runs.trusted
+    behind = difference(dataset.entries[0].runs, entry.runs) if ranked and place > 1 else {}
+    return {
+        "rank": str(place) if ranked else "",
+        "model": entry.label,
+        "parameters": entry.parameters,
+        "seeds": len(entry.runs),
+        "validation": entry.runs.mean("validation"),
+        "test": entry.runs.mean(),
+        "kind": entry.kind,
+        "error": entry.value("test.standard_error"),
+        "spread": entry.runs.spread,
+        "lower bound": entry.value("test.bound.log_likelihood"),
+        "behind": behind.get("mean"),
+        "its error": behind.get("standard_error"),
+        "paper": paper.published(dataset, entry, TEST),
+    }
+
+
+def _errors(entry: Entry) -> dict[str, Any]:
+    row: dict[str, Any] = {"model": entry.label}
+    for mask in entry.result["completion"]:
+        row[mask] = entry.value(f"completion.{mask}.marginals")
+        row[f"{mask}, max-product"] = entry.value(f"completion.{mask}.max_product")
+    return row | {"reconstruction": entry.value("reconstruction")}
+
+
+def _annealing(entry: Entry) -> dict[str, Any]:
+    log_z = entry.result["log_z"]
+    return {
+        "model": entry.label,
+        **log_z["budget"],
+        "log Z": log_z["value"],
+        "kind": entry.kind,
+        "error": log_z["standard_error"],
+        "ESS": log_z["ess"],
+        "spread": entry.value("log_z.spread"),
+        "failed checks": "; ".join(log_z["problems"]) or None,
+    }
+
+
+def paper_tables(datasets: list[Dataset]) -> Iterator[Table]:
+    """The paper's tables with our column beside each of theirs, if any run followed its recipe."""
+    named = {name: own for own in datasets if (name := paper.paper_name(own))}
+    if not any(entry.recipe == "paper" for own in named.values() for entry in own.entries):
+        return
+    for number, figures in paper.FIGURES.groupby("table"):
+        rows = []
+        for figure in figures.itertuples():
+            row: dict[str, Any] = {"": figure.row}
+            for name, dataset in named.items():
+                theirs = float(getattr(figure, name)) if getattr(figure, name) else None
+                ours, kind = _ours(figure, dataset)
+                kind = "not run" if ours is None and theirs is not None else kind
+                title = dataset.title.split(" (")[0]
+                row |= {title: ours, f"{title} kind": kind, f"{title}, paper": theirs}
+            rows.append(row)
+        key = int(str(number))
+        title = f"Table {key}: {paper.TITLES[key]}"
+        decimals = {1: 0, 7: 3}.get(key, 2)
+        yield from _table(f"paper-table-{key}", title, paper.NOTES.get(key, ""), rows, decimals)
+
+
+def _ours(figure: Any, dataset: Dataset) -> tuple[float | None, str | None]:
+    entry = paper.our_run(figure, dataset)
+    if entry is None or (value := entry.value(figure.quantity)) is None:
+        return None, None
+    if figure.minus:
+        (other,) = paper.FIGURES[paper.FIGURES.row == figure.minus].tail(1).itertuples()
+        subtracted = _ours(other, dataset)[0]
+        return (None, None) if subtracted is None else (value - subtracted, entry.kind)
+    return value, entry.kind if figure.quantity.startswith(("test", "valid", "log_z")) else None

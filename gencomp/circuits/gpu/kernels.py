@@ -19,8 +19,8 @@ def _rows() -> tensor:
 
 @triton.jit(do_not_specialize=["first", "last"])
 def gather_sums(
-    source: tensor, target: tensor, starts: tensor, indices: tensor, first: tensor, last: tensor
-) -> None:
+    source: tensor, target: tensor, starts: tensor, indices: tensor, first: tensor, last: tensor,
+) -> None:  # fmt: skip
     """target[t] = Σ source[indices[starts[t] : starts[t + 1]]], for first ≤ t < last."""
     rows, n_rows = _rows()
     targets = first + tl.program_id(0) * UNITS + tl.arange(0, UNITS)[:, None]
@@ -77,8 +77,8 @@ def mix(
 
 @triton.jit
 def share(
-    jobs: tensor, table: tensor, inputs: tensor, values: tensor, tops: tensor, flows: tensor, counts: tensor,
-    n_entries: tensor, LEAF: tl.constexpr,
+    jobs: tensor, table: tensor, inputs: tensor, values: tensor, tops: tensor, flows: tensor,
+    counts: tensor, n_entries: tensor, LEAF: tl.constexpr,
 ) -> None:  # fmt: skip
     """Replace a tile of a region's inputs with their flows. Each tile of rows has its counts."""
     region, width, fan_in, units_at, inputs_at, table_at, first_input = _region(jobs)

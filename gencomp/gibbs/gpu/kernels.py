@@ -14,8 +14,8 @@ SOURCE_TILE = tl.constexpr(128)
 
 @triton.jit
 def _inputs(
-    states: tensor, limbs: tensor, step: tensor, chains: tensor, units: tensor, width: tensor, first_source: tensor,
-    n_sources: tensor,
+    states: tensor, limbs: tensor, step: tensor, chains: tensor, units: tensor, width: tensor,
+    first_source: tensor, n_sources: tensor,
 ) -> tensor:  # fmt: skip
     """(chains, units). `limbs` is (units, 2, sources)."""
     sources = tl.arange(0, SOURCE_TILE)
@@ -32,8 +32,9 @@ def _inputs(
 
 @triton.jit
 def store_inputs(
-    states: tensor, limbs: tensor, step: tensor, stored: tensor, width: tensor, first_source: tensor, n_sources: tensor,
-    n_units: tensor, CHAINS: tl.constexpr, UNITS: tl.constexpr,
+    states: tensor, limbs: tensor, step: tensor, stored: tensor, width: tensor,
+    first_source: tensor, n_sources: tensor, n_units: tensor, CHAINS: tl.constexpr,
+    UNITS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Where a linked layer's draw starts from."""
     chains = tl.program_id(0) * CHAINS + tl.arange(0, CHAINS)[:, None]
@@ -49,15 +50,9 @@ def _softplus(x: tensor) -> tensor:
 
 @triton.jit
 def _draw_in_turn(
-    on: tensor,
-    inputs: tensor,
-    least: tensor,
-    beta: tensor,
-    free: tensor,
-    links: tensor,
-    units: tensor,
-    n_units: tensor,
-) -> tensor:
+    on: tensor, inputs: tensor, least: tensor, beta: tensor, free: tensor, links: tensor,
+    units: tensor, n_units: tensor,
+) -> tensor:  # fmt: skip
     """A unit comes on if β · input > `least`. Inputs change at flips alone, so skip to each."""
     finished = 2 * n_units
     flip = tl.min(tl.where(free & ((beta * inputs > least) != on), 2 * units + on, finished))
@@ -72,10 +67,11 @@ def _draw_in_turn(
 
 @triton.jit(do_not_specialize=["sweep"], do_not_specialize_on_alignment=["betas", "seed"])
 def draw_layer(
-    states: tensor, limbs: tensor, links: tensor, step: tensor, stored: tensor, biases: tensor, held: tensor,
-    means: tensor, gains: tensor, betas: tensor, seed: tensor, sweep: tensor, width: tensor, first_source: tensor,
-    n_sources: tensor, first_unit: tensor, n_units: tensor, bias_stride: tensor, HIDDEN: tl.constexpr,
-    JOINT: tl.constexpr, CHAINS: tl.constexpr, UNITS: tl.constexpr, PDL: tl.constexpr,
+    states: tensor, limbs: tensor, links: tensor, step: tensor, stored: tensor, biases: tensor,
+    held: tensor, means: tensor, gains: tensor, betas: tensor, seed: tensor, sweep: tensor,
+    width: tensor, first_source: tensor, n_sources: tensor, first_unit: tensor, n_units: tensor,
+    bias_stride: tensor, HIDDEN: tl.constexpr, JOINT: tl.constexpr, CHAINS: tl.constexpr,
+    UNITS: tl.constexpr, PDL: tl.constexpr,
 ) -> None:  # fmt: skip
     """Draw at `betas[sweep + 1]`, and add this layer's part of a step's log weight to `gains`.
 

@@ -1,0 +1,37 @@
+"""What a result says of training: the validation curve, and how long an epoch takes."""
+
+import statistics
+import time
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+
+class History(Callback):
+    def __init__(self, metric: str) -> None:
+        self.metric = metric
+        self.state: dict[str, list[Any]] = {"curve": [], "seconds": []}
+
+    def on_train_epoch_start(self, trainer: Trainer, model: LightningModule) -> None:
+        self.started = time.perf_counter()
+
+    def on_train_batch_end(self, trainer: Trainer, model: LightningModule, *_: Any) -> None:
+        if trainer.is_last_batch:
+            next(model.parameters()).flatten()[0].item()  # waits for the device
+            self.state["seconds"].append(time.perf_counter() - self.started)
+
+    def on_validation_end(self, trainer: Trainer, model: LightningModule) -> None:
+        if self.metric in trainer.callback_metrics and not trainer.sanity_checking:
+            score = round(float(trainer.callback_metrics[self.metric]), 3)
+            if abs(score) < float("inf"):
+                self.state["curve"].append([trainer.current_epoch + 1, score])
+
+    @property
+    def epoch_seconds(self) -> float:
+        return float(statistics.median(self.state["seconds"] or [0]))
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.state = state

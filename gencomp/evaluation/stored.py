@@ -1,0 +1,58 @@
+"""A finished run as it lies in its folder. Reading one needs no torch."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gencomp.settings import InputError
+
+FORMAT = 1
+RESULT_FILE, SCORES_FILE, EXAMPLES_FILE = "result.json", "test_scores.npy", "examples.npz"
+COLUMNS, WHITE, HIDDEN = 12, 254, 255  # examples in a line, and their levels
+
+
+def is_trusted(result: dict[str, Any]) -> bool:
+    return result["log_z"] is None or bool(result["log_z"]["trusted"])
+
+
+@dataclass
+class FinishedRun:
+    folder: Path
+
+    @cached_property
+    def result(self) -> dict[str, Any]:
+        try:
+            result: dict[str, Any] = json.loads((self.folder / RESULT_FILE).read_text())
+            version = int(result["format"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.folder / RESULT_FILE} is damaged; delete it.") from None
+        if version > FORMAT:
+            raise InputError(f"{self.folder} has format {version}; upgrade gencomp.")
+        return result
+
+    @cached_property
+    def scores(self) -> np.ndarray | None:
+        """Each test row's log-probability, if the folder still has them."""
+        path = self.folder / SCORES_FILE
+        return np.load(path) if path.exists() else None
+
+    @cached_property
+    def examples(self) -> dict[str, np.ndarray]:
+        path = self.folder / EXAMPLES_FILE
+        return dict(np.load(path)) if path.exists() else {}
+
+    def merit(self, part: str) -> tuple[bool, float]:
+        """An untrusted figure tends to flatter, so it loses to every trusted one."""
+        return is_trusted(self.result), self.result[part]["log_likelihood"]
+
+
+def find_runs(folder: Path) -> list[FinishedRun]:
+    """Those at any depth, with the evaluations inside them."""
+    found = [FinishedRun(path.parent) for path in sorted(folder.expanduser().rglob(RESULT_FILE))]
+    if not found:
+        raise InputError(f"There is no finished run in {folder}.")
+    return found

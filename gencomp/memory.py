@@ -1,0 +1,13 @@
+"""A quick refusal of work that cannot fit."""
+
+import psutil
+
+from gencomp.settings import InputError
+
+
+def require_memory(n_bytes: float, what: str) -> None:
+    if n_bytes > 2**26 and n_bytes > (free := psutil.virtual_memory().available):
+        raise InputError(
+            f"{what} would need about {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
+            "is free."
+        )

@@ -1,0 +1,146 @@
+"""A folder of runs, sorted by data set, with the seeds of each model together."""
+
+import json
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gencomp.evaluation.ranking import Repeats
+from gencomp.evaluation.stored import FinishedRun, find_runs, is_trusted
+
+# The options that a label names first, where it must tell runs of one family apart.
+TELLING = ("region_graph", "n_components", "n_hidden", "ce_weight", "alpha", "epochs")
+TITLES = {"fashion": "Fashion-MNIST", "mnist": "MNIST"}
+
+
+@dataclass
+class Entry:
+    """One model, trained with one seed or several."""
+
+    runs: Repeats
+    label: str = ""
+
+    @property
+    def result(self) -> dict[str, Any]:
+        return self.runs[0].result
+
+    @property
+    def family(self) -> str:
+        return str(self.result["model"])
+
+    @property
+    def recipe(self) -> str:
+        return str(self.result.get("recipe", ""))
+
+    @property
+    def parameters(self) -> int:
+        return int(self.result["parameters"])
+
+    @property
+    def kind(self) -> str:
+        return str(self.result["test"]["kind"]) if self.runs.trusted else "untrusted"
+
+    def value(self, quantity: str) -> float | None:
+        """The mean over seeds of a number such as `test.log_likelihood`, if they have it."""
+        values = [_numbers(run.result).get(quantity) for run in self.runs]
+        return None if None in values else float(statistics.mean(values))  # type: ignore[type-var]
+
+
+@dataclass
+class Dataset:
+    """Runs on the same rows in the same splits. Only these are ever ranked together."""
+
+    fingerprint: str
+    title: str
+    slug: str
+    entries: list[Entry] = field(default_factory=list)  # best first
+    estimates: list[Entry] = field(default_factory=list)  # each annealing of a first seed
+
+
+def catalogue(runs: Iterable[FinishedRun]) -> list[Dataset]:
+    by_data = defaultdict(list)
+    for run in runs:
+        by_data[run.result["data"]["fingerprint"]].append(run)
+    names = [own[0].result["data"]["name"] for own in by_data.values()]
+    datasets = []
+    for fingerprint, own in by_data.items():
+        name, space = (own[0].result["data"][key] for key in ("name", "space"))
+        title, slug = TITLES.get(name, name), re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")
+        if names.count(name) > 1 or not re.fullmatch(r"[a-z0-9_]+", name):
+            slug = f"{slug}-{fingerprint[:6]}"
+        if names.count(name) > 1:
+            title = f"{title} ({space}, {fingerprint[:6]})"
+        entries = _entries([run for run in own if "ais" not in run.result])
+        datasets.append(Dataset(fingerprint, title, slug, entries, _estimates(own, entries)))
+    return sorted(datasets, key=lambda dataset: dataset.title)
+
+
+def _key(run: FinishedRun) -> str:
+    return json.dumps([run.result.get(key) for key in ("model", "recipe", "options")])
+
+
+def _entries(runs: list[FinishedRun]) -> list[Entry]:
+    groups: dict[str, dict[int, FinishedRun]] = defaultdict(dict)
+    for run in sorted(runs, key=lambda run: is_trusted(run.result)):  # a trusted twin prevails
+        groups[_key(run)][run.result["seed"]] = run
+    entries = [Entry(Repeats(own[seed] for seed in sorted(own))) for own in groups.values()]
+    several_recipes = len({entry.recipe for entry in entries}) > 1
+    for entry in entries:
+        options = entry.result["options"]
+        kin = [e for e in entries if (e.family, e.recipe) == (entry.family, entry.recipe)]
+        alike, words = [other.result["options"] for other in kin], [entry.family]
+        for key in dict.fromkeys([*TELLING, *options]):
+            same = [other for other in alike if other.get(key) == options.get(key)]
+            if len(same) < len(alike):
+                words.append(options[key] if key == "region_graph" else f"{key}={options[key]}")
+            alike = same
+        entry.label = " ".join(words) + f" ({entry.recipe})" * several_recipes
+    return sorted(entries, key=lambda e: (e.runs.trusted, e.runs.mean()), reverse=True)
+
+
+def _estimates(runs: list[FinishedRun], entries: list[Entry]) -> list[Entry]:
+    labels = {(_key(e.runs[0]), e.result["seed"]): e.label for e in entries}
+    found = [
+        Entry(Repeats([run]), labels[key])
+        for run in runs
+        if (run.result["log_z"] or {}).get("budget")
+        and (key := (_key(run), run.result.get("seed"))) in labels
+    ]
+    return sorted(found, key=lambda entry: (entry.label, entry.value("log_z.work")))
+
+
+def _numbers(result: dict[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    _flatten(result, "", flat)
+    if (log_z := result["log_z"]) and (budget := log_z["budget"]):
+        flat["log_z.work"] = budget["steps"] * budget["sweeps"]
+        flat["log_z.ess_percent"] = 100 * log_z["ess"]
+        if len(log_z["repeats"]) > 1:
+            flat["log_z.spread"] = statistics.stdev(log_z["repeats"])
+    return flat
+
+
+def _flatten(record: dict[str, Any], prefix: str, flat: dict[str, Any]) -> None:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            _flatten(value, f"{prefix}{key}.", flat)
+        elif not isinstance(value, list) and value is not None:
+            flat[f"{prefix}{key}"] = value
+
+
+def as_frame(runs: Iterable[FinishedRun]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"folder": run.folder.name, "trusted": is_trusted(run.result)} | _numbers(run.result)
+        for run in runs
+    )
+
+
+def results(folder: str | Path) -> pd.DataFrame:
+    """A row for each finished run under `folder`, with columns such as `test.log_likelihood`."""
+    return as_frame(run for run in find_runs(Path(folder)) if "ais" not in run.result)

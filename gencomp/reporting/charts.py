@@ -1,0 +1,121 @@
+"""Charts of likelihoods, errors and training."""
+
+from collections.abc import Iterator
+
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+
+from gencomp.reporting.catalogue import Dataset, Entry
+from gencomp.reporting.published import published
+from gencomp.reporting.style import Chart, add_legend, colour, mark, name_rows, panels
+from gencomp.reporting.tables import TEST
+
+NATS = "test log-likelihood, nats"
+
+
+def selected(dataset: Dataset) -> list[Entry]:
+    """Of runs that differ in their smoothing alone, the best on validation."""
+    best: dict[object, Entry] = {}
+    for entry in sorted(dataset.entries, key=lambda e: (e.runs.trusted, e.runs.mean("validation"))):
+        options = entry.result["options"]
+        length = options["epochs"] if entry.recipe == "paper" and entry.family != "mixture" else 0
+        best[entry.family, entry.recipe, entry.parameters, options.get("region_graph"), length] = (
+            entry
+        )
+    return [entry for entry in dataset.entries if any(entry is own for own in best.values())]
+
+
+def _comparable(dataset: Dataset) -> list[Entry]:
+    """Each family's largest models, unless that would leave a handful of runs incomplete."""
+    entries = selected(dataset)
+    largest = max(entry.parameters for entry in entries)
+    return entries if len(entries) <= 8 else [e for e in entries if e.parameters > 0.6 * largest]
+
+
+def charts_of(dataset: Dataset) -> Iterator[Chart]:
+    if not dataset.entries:
+        return
+    yield _ranking(
+        dataset, _comparable(dataset), "likelihood", "Test log-likelihood (the paper's Figure 13)."
+    )
+    if len({entry.parameters for entry in dataset.entries}) > 1:
+        yield _capacity(dataset)
+    spns = [entry for entry in selected(dataset) if entry.family == "spn"]
+    if len({entry.result["options"]["region_graph"] for entry in spns}) > 1:
+        yield _ranking(
+            dataset, spns, "graphs", "The same network under each region graph (Figure 16)."
+        )
+    if scored := [e for e in _comparable(dataset) if e.value("reconstruction") is not None]:
+        yield _errors(dataset, scored)
+    if curved := [e for e in _comparable(dataset) if len(e.result.get("curve", ())) > 1]:
+        yield _curves(dataset, curved)
+
+
+def _ranking(dataset: Dataset, entries: list[Entry], name: str, caption: str) -> Chart:
+    figure, (axes,) = panels(height=0.9 + 0.25 * len(entries))
+    for row, entry in enumerate(entries):
+        error = entry.value("test.standard_error")
+        mark(axes, entry.runs.mean(), row, entry.family, entry.kind, xerr=error)
+        mark(axes, entry.value("test.bound.log_likelihood"), row + 0.3, entry.family, "bound")
+        mark(axes, published(dataset, entry, TEST), row, entry.family, "paper")
+    name_rows(axes, [entry.label for entry in entries])
+    axes.set(xlabel=NATS, title=dataset.title)
+    add_legend(figure)
+    return Chart(f"{name}-{dataset.slug}", f"{caption} Bars are standard errors over rows.", figure)
+
+
+def _capacity(dataset: Dataset) -> Chart:
+    entries = sorted(selected(dataset), key=lambda entry: entry.parameters)
+    shown = [entry for entry in entries if entry.family != "independent"] or entries
+    figure, (axes,) = panels(height=3.6)
+    for entry in shown:
+        mark(axes, entry.parameters, entry.runs.mean(), entry.family, entry.kind)
+    for family, recipe in dict.fromkeys((entry.family, entry.recipe) for entry in shown):
+        line = {
+            e.parameters: e.runs.mean() for e in shown if (e.family, e.recipe) == (family, recipe)
+        }
+        axes.plot(list(line), list(line.values()), color=colour(family), linewidth=0.8)
+    if mixtures := [entry.runs.mean() for entry in shown if entry.family == "mixture"]:
+        axes.axhline(max(mixtures), color=colour("mixture"), linestyle=":", label="best mixture")
+    axes.set(xscale="log", xlabel="parameters", ylabel=NATS, title=dataset.title)
+    axes.xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)),
+        major_formatter=EngFormatter(sep=""),
+        minor_formatter=NullFormatter(),
+    )
+    add_legend(figure, dict.fromkeys(entry.family for entry in shown))
+    return Chart(f"capacity-{dataset.slug}", "Likelihood against size (Figure 14).", figure)
+
+
+def _errors(dataset: Dataset, entries: list[Entry]) -> Chart:
+    masks = dict.fromkeys(mask for entry in entries for mask in entry.result["completion"])
+    quantities = {f"{mask} hidden": f"completion.{mask}.marginals" for mask in masks}
+    quantities["reconstruction"] = "reconstruction"
+    figure, row = panels(len(quantities), 7.6, 1.0 + 0.25 * len(entries), sharey=True)
+    for axes, (title, quantity) in zip(row, quantities.items(), strict=True):
+        for place, entry in enumerate(entries):
+            if (value := entry.value(quantity)) is not None:
+                axes.barh(place, value, 0.7, color=colour(entry.family))
+            mark(axes, published(dataset, entry, quantity), place, entry.family, "paper")
+        axes.set(title=title, xlabel="% wrong")
+    name_rows(row[0], [entry.label for entry in entries])
+    figure.suptitle(dataset.title, fontsize=9.5)
+    add_legend(figure)
+    return Chart(f"errors-{dataset.slug}", "Errors of thresholded marginals (Figure 17).", figure)
+
+
+def _curves(dataset: Dataset, entries: list[Entry]) -> Chart:
+    figure, (axes,) = panels(width=7.6, height=3.6)
+    seen, scores = [], []
+    for entry in entries:
+        epochs, own = zip(*entry.result["curve"], strict=True)
+        dashes = ("-", "--", ":", "-.")[seen.count(entry.family) % 4]
+        shares = [100 * epoch / epochs[-1] for epoch in epochs]
+        axes.plot(shares, own, dashes, color=colour(entry.family), label=entry.label)
+        seen.append(entry.family)
+        scores += own[len(own) // 8 :]  # the first points would squash the rest
+    margin = 0.05 * (max(scores) - min(scores)) + 1e-3
+    axes.set_ylim(min(scores) - margin, max(scores) + margin)
+    axes.set(xlabel="% of training", ylabel="validation log-likelihood, nats", title=dataset.title)
+    add_legend(figure)
+    caption = "Learning curves. A Boltzmann machine's is a rough estimate, made before balancing."
+    return Chart(f"curves-{dataset.slug}", caption, figure)

@@ -1,0 +1,67 @@
+"""One look for every chart: colour is the family, and the marker is the kind of figure."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+SETTINGS = {
+    "font.size": 9, "axes.titlesize": 9.5, "axes.spines.top": False, "axes.spines.right": False,
+    "axes.grid": True, "grid.color": "#e8e8e8", "axes.axisbelow": True, "legend.frameon": False,
+    "legend.fontsize": 8, "text.parse_math": False, "pdf.fonttype": 42,
+}  # fmt: skip
+# Okabe and Ito's palette, which readers with any colour vision can tell apart.
+COLOURS = {
+    "independent": "#777777", "mixture": "#E69F00", "spn": "#56B4E9", "rat_spn": "#009E73",
+    "deep_spn": "#0072B2", "rat_classifier": "#222222", "rbm": "#D55E00", "bm": "#CC79A7",
+}  # fmt: skip
+MARKERS: dict[str, dict[str, Any]] = {
+    "exact": {"marker": "o"},
+    "estimate": {"marker": "D", "markersize": 5.5},
+    "bound": {"marker": ">", "markerfacecolor": "none"},
+    "untrusted": {"marker": "x", "markersize": 7, "markeredgewidth": 1.6},
+    "paper": {"marker": "|", "markersize": 11, "markeredgewidth": 1.5, "color": "black"},
+}
+
+
+class Chart(NamedTuple):
+    name: str
+    caption: str
+    figure: Figure
+
+
+def panels(
+    n: int = 1, width: float = 6.8, height: float = 2.9, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    return figure, list(figure.subplots(1, n, squeeze=False, **options)[0])
+
+
+def colour(family: str) -> str:
+    return COLOURS.get(family, "#444444")
+
+
+def mark(axes: Axes, x: Any, y: Any, family: str, kind: str, **errors: Any) -> None:
+    if x is not None and y is not None:
+        look: dict[str, Any] = {"color": colour(family), "linestyle": ""} | MARKERS[kind]
+        axes.errorbar(x, y, elinewidth=1, label=f"_{kind}", **look, **errors)
+
+
+def add_legend(figure: Figure, families: Iterable[str] = ()) -> None:
+    """Of the kinds that were marked, after any families and labelled lines."""
+    handles: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles |= dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
+    handles |= {name: Line2D([], [], color=colour(name), linewidth=5) for name in families}
+    used = {own.get_label() for axes in figure.axes for own in axes.containers}
+    for kind, look in MARKERS.items():
+        if f"_{kind}" in used:
+            handles[kind] = Line2D([], [], linestyle="", **({"color": "#555555"} | look))
+    figure.legend(handles.values(), handles, loc="outside right upper")
+
+
+def name_rows(axes: Axes, labels: list[str]) -> None:
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)

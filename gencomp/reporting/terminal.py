@@ -1,0 +1,103 @@
+"""Results as tables for the terminal."""
+
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from gencomp.evaluation.stored import is_trusted
+from gencomp.partition.result import LogPartition
+
+
+def _show(title: str, header: list[str], rows: list[list[str]], notes: list[str]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200  # a log file has no edge to wrap at
+    table = Table(
+        *header, title=title, title_justify="left", box=box.SIMPLE_HEAD, show_header=any(header)
+    )
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in rows:
+        table.add_row(*row)
+    console.print(table)
+    for note in notes:
+        console.print(note, soft_wrap=True)
+
+
+def _with_error(mean: float, error: float | None) -> str:
+    return f"{mean:.2f}" if error is None else f"{mean:.2f} ± {error:.2f}"
+
+
+def _likelihood(part: dict[str, Any]) -> str:
+    return _with_error(part["log_likelihood"], part["standard_error"])
+
+
+def _kind(result: dict[str, Any], part: str = "test") -> str:
+    return str(result[part]["kind"]) + ("" if is_trusted(result) else ", UNTRUSTED")
+
+
+def _percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}%"
+
+
+def show_result(result: dict[str, Any], where: object) -> None:
+    rows = [["parameters", f"{result['parameters']:,}"]]
+    for part in ("validation", "test"):
+        rows.append(
+            [f"{part} log-likelihood", f"{_likelihood(result[part])} nats ({_kind(result, part)})"]
+        )
+    if bound := result["test"].get("bound"):
+        text = f"{_likelihood(bound)} nats ({bound['kind']}), {bound['gap']:.2f} below"
+        rows.append(["test mean-field bound", text])
+    if "accuracy" in result["test"]:
+        rows.append(["test accuracy", _percent(100 * result["test"]["accuracy"])])
+    if "bic" in result:
+        rows.append(["BIC on the training rows", f"{result['bic']:,.1f}"])
+    if result["log_z"]:
+        rows.append(["partition function", str(LogPartition.from_record(result["log_z"]))])
+    for name, errors in result.get("completion", {}).items():
+        text = _percent(errors["marginals"])
+        if "max_product" in errors:
+            text += f" (approximate max-product: {_percent(errors['max_product'])})"
+        rows.append([f"completion error, {name}", text])
+    if result.get("reconstruction") is not None:
+        rows.append(["reconstruction error", _percent(result["reconstruction"])])
+    rows.append(["seconds", ", ".join(f"{name} {s:.1f}" for name, s in result["seconds"].items())])
+    _show(
+        f"{result['model']} on {result['data']['name']} ({result['data']['space']})",
+        ["", ""],
+        rows,
+        [f"Saved in {where}"],
+    )
+
+
+def show_ranking(ranking: list[dict[str, Any]]) -> None:
+    rows, repeated = [], ranking[0]["seeds"]["spread"] is not None
+    notes = ["Mean log-likelihood in nats ± its standard error over rows; higher is better."]
+    for entry in ranking:
+        result, gap, seeds = entry["result"], entry["behind_best"], entry["seeds"]
+        rows.append(
+            [
+                str(entry["rank"] or "-"),
+                result["model"],
+                f"{result['parameters']:,}",
+                _with_error(seeds["mean"], result["test"]["standard_error"]),
+                *([f"{seeds['spread']:.2f}"] if repeated else []),
+                result["test"]["kind"] + ("" if entry["rank"] else ", UNTRUSTED"),
+                _with_error(gap["mean"], gap["standard_error"]) if gap else "",
+            ]
+        )
+        if result["log_z"]:
+            notes.append(f"{result['model']}: {LogPartition.from_record(result['log_z'])}")
+    header = [
+        "rank",
+        "model",
+        "parameters",
+        "test",
+        *["s.d. of seeds"] * repeated,
+        "kind",
+        "behind best",
+    ]
+    _show(f"Comparison on {ranking[0]['result']['data']['name']}", header, rows, notes)
