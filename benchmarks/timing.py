@@ -40,3 +40,10 @@ def epoch_seconds(model, data, accelerator="cpu", epochs=3, warm_ups=1):
     flags = {"limit_val_batches": 0, "enable_progress_bar": False, "accelerator": accelerator}
     train(model, data, max_epochs=warm_ups + epochs, callbacks=[clock := EpochClock()], **flags)
     return float(torch.tensor(clock.marks, dtype=torch.float64).diff()[warm_ups:].median())
+
+
+def same_chain(machine, ours, theirs):
+    """Both sides' end states, from the same starts, must have the same mean free energy."""
+    gaps = machine.free_energy(ours) - machine.free_energy(theirs)
+    if gaps.mean().abs() > 4 * gaps.std() / len(gaps) ** 0.5:
+        raise SystemExit(f"The samplers differ by {gaps.mean():.2f} nats of free energy.")

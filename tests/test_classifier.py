@@ -38,7 +38,6 @@ def test_posterior_and_hybrid_gradient_equal_autograd(weight, device, monkeypatc
     model = RATClassifier(n_replicas=2, n_inputs=3, n_sums=2, ce_weight=weight, keep_inputs=1)
     data, rows = as_splits(X, Y, None, None, "binary"), hide(X[:70], 0.3).double()
     model.prepare(data)
-    model.sum_logits.mul_(10)
     root, logits = as_regions(model.to(device))
     labels = data.rows.labels.train[:70]
     joint = circuit_values(root.partitions[0][0], rows) * root.weights

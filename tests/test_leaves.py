@@ -68,7 +68,8 @@ def test_a_gaussian_circuit_integrates_to_one_in_the_users_units(fitted):
     drawn = model.sample(3000, given=row)[:, 1]
     passed = (line.cumsum(dim=0) - line / 2) / line.sum()
     assert stats.kstest(drawn, lambda x: np.interp(x, GRID[1], passed)).pvalue > SIGNIFICANCE
-    assert float(model.max_product(row)[0, 1]) == pytest.approx(-1, abs=0.6)
+    likeliest = model.log_prob(model.max_product(row)).exp()
+    assert float(likeliest) > 0.5 * float(line.max())
     far = model.log_prob([[1e30, -1e9], [1e5, 0]])
     assert far.isfinite().all() and far.max() < -1e4
 

@@ -11,4 +11,6 @@ ce_weight: null       # λ in λ·CE - (1 - λ)·log p(x) / variables [1]
 keep_inputs: null     # the share of inputs that dropout keeps
 keep_sums: null       # and of the products under each sum
 decay: null           # the learning rate falls linearly to zero
-learn_variance: null  # of Gaussian leaves [false: 1, on standardised values]
+learn_variance: null  # of Gaussian leaves [false]
+deviation: null       # of Gaussian leaves, in those of the data
+sum_noise: null       # the spread of the sums' logits at the start

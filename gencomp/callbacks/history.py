@@ -1,6 +1,5 @@
 """What a result says of training: the validation curve, and how long an epoch takes."""
 
-import statistics
 import time
 from typing import Any
 
@@ -28,7 +27,8 @@ class History(Callback):
 
     @property
     def epoch_seconds(self) -> float:
-        return float(statistics.median(self.state["seconds"] or [0]))
+        """The fastest one's, which neither compiling nor a busy machine has slowed."""
+        return float(min(self.state["seconds"], default=0))
 
     def state_dict(self) -> dict[str, Any]:
         return self.state

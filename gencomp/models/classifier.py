@@ -17,13 +17,14 @@ from gencomp.draws import uniform_like
 from gencomp.models.base import VALIDATION, Problem, UnsuitedError
 from gencomp.models.options import ClassifierOptions
 from gencomp.models.replicated import Replicated
+from gencomp.seeds import stream
 from gencomp.settings import InputError
 
 ACCURACY, MERIT = "validation/accuracy", "validation/merit"
 SIZES = ("depth", "n_replicas", "n_inputs", "n_sums")
 # Peharz et al. (2020): D, R, I and S, and the shares that dropout keeps of inputs and products.
 PUBLISHED = {"mnist": (3, 30, 25, 20, 0.75, 1.0), "fashion": (4, 10, 15, 10, 0.75, 0.5)}
-PAPER = {"learning_rate": 1e-3, "batch_size": 100, "epochs": 200, "decay": False}
+PAPER = {"learning_rate": 1e-3, "batch_size": 100, "epochs": 200, "decay": False, "sum_noise": 0.1}
 
 
 class RATClassifier(Replicated[ClassifierOptions]):
@@ -49,6 +50,8 @@ class RATClassifier(Replicated[ClassifierOptions]):
             raise InputError(f"The labels take {len(labels.classes):,} values; are they classes?")
         self.classes = labels.classes
         super().prepare(data, recipe, seed, budget)
+        self.features.scales[torch.from_numpy(self.features.sizes == 0)] *= self.options.deviation
+        self.sum_logits.normal_(std=self.options.sum_noise, generator=stream(seed, "sums"))
         counts = labels.train.bincount(minlength=len(self.classes))
         self.sum_logits[self._prior_at :][: len(counts)] = (counts + 1.0).log()
 
@@ -64,11 +67,13 @@ class RATClassifier(Replicated[ClassifierOptions]):
         if problem.recipe == "paper" and problem.paper_sizes:
             published = PUBLISHED.get(problem.name, PUBLISHED["mnist"])
             return PAPER | dict(zip((*SIZES, "keep_inputs", "keep_sums"), published, strict=True))
-        updates = 500 if problem.recipe == "quick" else min(12_000, max(1000, problem.n_rows // 4))
-        chosen = problem.batching(updates, 256) | {"patience": 20, "learning_rate": 0.03}
+        updates = 500 if problem.recipe == "quick" else min(15_000, max(1000, problem.n_rows // 3))
+        chosen = problem.batching(updates, 256) | {"patience": 40, "learning_rate": 0.03}
         if not problem.paper_sizes:
             smallest = 8 * self._replica_size(dict.fromkeys(self.widths, 5))
             chosen |= self.sizes_within(problem.budget or max(problem.ceiling, smallest))
+        if self.sizes and problem.image_shape and problem.recipe != "paper":
+            chosen["deviation"] = 2.5  # narrower leaves let one replica outvote the rest
         if problem.n_variables < 50:
             chosen["keep_inputs"] = 0.95  # few variables cannot stand in for one another
         return chosen | (PAPER if problem.recipe == "paper" else {})

@@ -65,15 +65,17 @@ class DeepOptions(CircuitOptions):
 class ClassifierOptions(CircuitOptions):
     optimizer: Literal["adam"] = "adam"
     start: Literal["rows", "noise"] = "noise"
-    depth: PositiveInt = 2  # D
+    depth: PositiveInt = 4  # D
     n_replicas: PositiveInt = 20  # R
     n_inputs: PositiveInt = 15  # I
     n_sums: PositiveInt = 9  # S
     ce_weight: float = Field(1.0, ge=0, le=1)  # λ
-    keep_inputs: float = Field(0.75, gt=0, le=1)
+    keep_inputs: float = Field(0.7, gt=0, le=1)
     keep_sums: float = Field(1.0, gt=0, le=1)
     decay: bool = True
     learn_variance: bool = False
+    deviation: PositiveFloat = 1.0  # of Gaussian leaves, in those of the data
+    sum_noise: PositiveFloat = 2.0  # at the start; deep layers of even sums pass no gradient
 
 
 class ContrastiveOptions(ModelOptions):
@@ -100,7 +102,9 @@ class BMOptions(ContrastiveOptions):
     visible_links: bool = False
     sites: PositiveInt | None = None  # hidden units, chosen at random, that a training sweep draws
     mean_field_passes: PositiveInt = 4
-    link_rate: PositiveFloat = 0.1  # the links' share of the learning rate; with more they run away
+    link_rate: PositiveFloat = (
+        0.03  # the links' share of the learning rate; with more they run away
+    )
 
 
 BUILT_IN: dict[str, type[ModelOptions]] = {

@@ -7,7 +7,6 @@ input exactly. Chains and sources are padded to whole tiles.
 import triton
 import triton.language as tl
 from triton.language import tensor
-from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 SOURCE_TILE = tl.constexpr(128)
 
@@ -44,8 +43,9 @@ def store_inputs(
 
 
 @triton.jit
-def _softplus(x: tensor) -> tensor:
-    return tl.maximum(x, 0.0) + tl.log(1 + tl.exp(-tl.abs(x)))
+def _softplus_change(old: tensor, new: tensor) -> tensor:
+    tails = (1 + tl.exp(-tl.abs(new))) / (1 + tl.exp(-tl.abs(old)))
+    return tl.maximum(new, 0.0) - tl.maximum(old, 0.0) + tl.log(tails)
 
 
 @triton.jit
@@ -65,13 +65,23 @@ def _draw_in_turn(
     return on, inputs
 
 
+@triton.jit
+def _uniforms(seed: tensor, draw: tensor, chains: tensor, units: tensor) -> tensor:
+    """Philox keys each chain, and the CPU's hash does the rest: Philox for each unit is slow."""
+    key, other_key, _, _ = tl.randint4x(seed, (draw.to(tl.int64) << 32) + chains, n_rounds=7)
+    x = units.to(tl.uint32) * 0x9E3779B1 + key
+    x = (x ^ (x >> 16)) * 0x21F0AAAD + other_key
+    x = (x ^ (x >> 15)) * 0x735A2D97
+    return (x >> 9 | 0x3F800000).to(tl.float32, bitcast=True) - (1 - 2.0**-24)
+
+
 @triton.jit(do_not_specialize=["sweep"], do_not_specialize_on_alignment=["betas", "seed"])
 def draw_layer(
     states: tensor, limbs: tensor, links: tensor, step: tensor, stored: tensor, biases: tensor,
     held: tensor, means: tensor, gains: tensor, betas: tensor, seed: tensor, sweep: tensor,
     width: tensor, first_source: tensor, n_sources: tensor, first_unit: tensor, n_units: tensor,
-    bias_stride: tensor, HIDDEN: tl.constexpr, JOINT: tl.constexpr, CHAINS: tl.constexpr,
-    UNITS: tl.constexpr, PDL: tl.constexpr,
+    OWN_BIASES: tl.constexpr, HIDDEN: tl.constexpr, JOINT: tl.constexpr, CHAINS: tl.constexpr,
+    UNITS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Draw at `betas[sweep + 1]`, and add this layer's part of a step's log weight to `gains`.
 
@@ -80,20 +90,18 @@ def draw_layer(
     numbers = tl.program_id(0) * CHAINS + tl.arange(0, CHAINS)
     chains, units = numbers[:, None], tl.program_id(1) * UNITS + tl.arange(0, UNITS)[None, :]
     at, inside = chains * width + first_unit + units, units < n_units
-    if PDL:
-        gdc_wait()
-        gdc_launch_dependents()
-    base = tl.load(biases + chains * bias_stride + units, inside, 0.0)
-    excess = tl.load(biases + chains * bias_stride + n_units + units, inside, 0.0)
+    bias_at = biases + units
+    if OWN_BIASES:
+        bias_at += 2 * n_units * chains
+    base, excess = tl.load(bias_at, inside, 0.0), tl.load(bias_at + n_units, inside, 0.0)
     beta = tl.load(betas + sweep + 1)
     other_beta = tl.load(betas + sweep + (0 if HIDDEN else 2))
-    place = ((2 * sweep + HIDDEN).to(tl.int64) << 32) + at
-    noise = tl.rand(tl.load(seed), place, n_rounds=7)
+    noise = _uniforms(tl.load(seed), 2 * sweep + HIDDEN, chains, units)
+    old = tl.load(states + at, inside, 0) != 0
     if links is None:
         inputs = _inputs(states, limbs, step, chains, units, width, first_source, n_sources)
     else:
         inputs = tl.load(stored + chains * n_units + units, inside, 0.0)
-    old = tl.load(states + at, inside, 0) != 0
     free = inside
     if held is not None:
         free = tl.load(held + at, inside, 1) == 0
@@ -104,11 +112,13 @@ def draw_layer(
             gain = (beta - other_beta) * tl.where(old, excess + inputs / 2, 0.0)
         else:
             rate = inputs + excess
-            gain = _softplus(base + beta * rate) - _softplus(base + other_beta * rate)
+            gain = _softplus_change(base + other_beta * rate, base + beta * rate)
         tl.store(gain_at, tl.load(gain_at) + tl.sum(gain, axis=1))
 
     if links is None:
-        on = tl.where(free, noise * (1 + tl.exp(-base - beta * (inputs + excess))) < 1, old)
+        on = noise * (1 + tl.exp(-base - beta * (inputs + excess))) < 1
+        if held is not None:
+            on = tl.where(free, on, old)
     else:
         least = tl.log(noise / (1 - noise)) - base - beta * excess
         on, inputs = _draw_in_turn(old, inputs, least, beta, free, links, units, n_units)

@@ -17,9 +17,7 @@ from gencomp.replay import Replay
 LARGEST_WEIGHT = 127 * 256  # in steps
 NEVER_ON = -100.0  # the bias of padding
 SWEEPS_A_GRAPH = 100
-CHAIN_TILE = 64
-TUNING = {"CHAINS": 64, "UNITS": 32, "num_warps": 4, "num_stages": 4}
-PDL = False
+CHAIN_TILE, UNIT_TILE = 64, 32
 
 
 class Layer(NamedTuple):
@@ -111,7 +109,7 @@ class GPUSampler(Sampler):
     ) -> list[Any]:
         """The padded states, gains and means."""
         laid, device = self._laid_out(states), states.device
-        gains = laid.new_zeros(self.width // 16, len(laid), dtype=torch.float64)
+        gains = laid.new_zeros(self.width // UNIT_TILE, len(laid), dtype=torch.float64)
         means = torch.zeros_like(laid, dtype=torch.float32) if average else None
         work: list[Any] = [
             laid,
@@ -146,25 +144,20 @@ def _launch(betas: Tensor, seed: Tensor, *work: Any) -> list[Any]:
     joint, first_hidden = any(own.links is not None for own in layers), len(layers[0].limbs)
     stored = states.new_empty(states.numel() if joint else 1, dtype=torch.float32)
     for sweep in range(len(betas) - 2):
-        for hidden in (True, False):
+        for hidden in (1, 0):
             limbs, links, biases = layers[hidden]
             n_units, _, n_sources = limbs.shape
-            first_source = 0 if hidden or links is not None else first_hidden
-            tuning = TUNING | {"launch_pdl": PDL}
-            grid = (n_chains // tuning["CHAINS"], n_units // tuning["UNITS"])
+            sources = (width, 0 if hidden or links is not None else first_hidden, n_sources)
+            grid, tile = (n_chains // CHAIN_TILE, n_units // UNIT_TILE), (CHAIN_TILE, UNIT_TILE)
             if links is not None:
                 store_inputs[grid](
-                    states, limbs, step, stored, width, first_source, n_sources, n_units, **TUNING
+                    states, limbs, step, stored, *sources, n_units, *tile, num_stages=4
                 )
-                grid, tuning = (
-                    (n_chains, 1),
-                    {"CHAINS": 1, "UNITS": triton.next_power_of_2(n_units)},
-                )
+                grid, tile = (n_chains, 1), (1, triton.next_power_of_2(n_units))
             draw_layer[grid](
                 states, limbs, links, step, stored, biases, held, None if hidden else means, gains,
-                betas, seed, sweep, width, first_source, n_sources, first_hidden * hidden, n_units,
-                2 * n_units * (len(biases) > 1), HIDDEN=int(hidden), JOINT=int(joint),
-                PDL=PDL and links is None, **tuning,
+                betas, seed, sweep, *sources, first_hidden * hidden, n_units, len(biases) > 1,
+                hidden, int(joint), *tile, num_stages=4,
             )  # fmt: skip
     return list(work)
 
