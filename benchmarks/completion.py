@@ -2,16 +2,16 @@
 
 For an exact model it is set against scoring them; for an RBM, against a ten times longer run.
 
-python benchmarks/completion.py RUN_FOLDER
+python -m benchmarks.completion RUN_FOLDER
 """
 
 import argparse
 import time
 
 import torch
-from timing import median_seconds
 
 import gencomp
+from benchmarks.timing import median_seconds
 from gencomp.evaluation.completion import error
 
 

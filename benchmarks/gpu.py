@@ -9,7 +9,7 @@ import torch
 from rbms.bernoulli_bernoulli.classes import BBRBM
 
 import gencomp
-from benchmarks.timing import epoch_seconds, median_seconds, same_chain
+from benchmarks.timing import epoch_seconds, median_seconds, rbms_sweeps, same_chain
 from gencomp.partition.annealing import Tempering, anneal, linear_schedule
 from gencomp.partition.route import rate_base
 
@@ -19,13 +19,9 @@ CHAINS, SWEEPS = 200, 2000
 def sweeps(rbm, rows):
     peer = BBRBM(*rbm.machine)
 
-    def theirs(states, n):
-        chains = {"visible": states, "weights": torch.ones_like(states[:, 0])}
-        return peer.sample_state(chains=chains, n_steps=n)["visible"]
-
-    same_chain(rbm.machine, rbm.gibbs(rows, 20).cuda(), theirs(rows.cuda(), 20))
+    same_chain(rbm.machine, rbm.gibbs(rows, 20).cuda(), rbms_sweeps(peer, rows.cuda(), 20))
     ours = median_seconds(lambda: rbm.gibbs(rows[:CHAINS], SWEEPS)) / SWEEPS
-    other = median_seconds(lambda: theirs(rows[:CHAINS].cuda(), SWEEPS), 3) / SWEEPS
+    other = median_seconds(lambda: rbms_sweeps(peer, rows[:CHAINS].cuda(), SWEEPS), 3) / SWEEPS
     print(f"Sweep: {ours * 1e6:.1f} µs; rbms {other * 1e6:.1f} µs, {other / ours:.1f}×")
 
 

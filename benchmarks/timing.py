@@ -1,4 +1,4 @@
-"""Clocks that wait for the device, and for other libraries' threads to stop spinning."""
+"""What the benchmarks share. Clocks wait for the device, and for other threads to go idle."""
 
 import statistics
 import time
@@ -40,6 +40,11 @@ def epoch_seconds(model, data, accelerator="cpu", epochs=3, warm_ups=1):
     flags = {"limit_val_batches": 0, "enable_progress_bar": False, "accelerator": accelerator}
     train(model, data, max_epochs=warm_ups + epochs, callbacks=[clock := EpochClock()], **flags)
     return float(torch.tensor(clock.marks, dtype=torch.float64).diff()[warm_ups:].median())
+
+
+def rbms_sweeps(peer, states, n):
+    chains = {"visible": states, "weights": torch.ones_like(states[:, 0])}
+    return peer.sample_state(chains=chains, n_steps=n)["visible"]
 
 
 def same_chain(machine, ours, theirs):

@@ -1,6 +1,9 @@
 import pytest
 import torch
 
+pytest.register_assert_rewrite("commands")
+from commands import call, table  # noqa: E402, F401
+
 
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):

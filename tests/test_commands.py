@@ -1,54 +1,17 @@
 import json
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from commands import TABLE, results
 from filelock import FileLock
-from oracles import clustered_rows
 
 import gencomp
-from gencomp.cli import CONF, command
-
-TABLE = "data=file data.path=votes.csv data.ignore=[id] data.label=party recipe=quick"
-
-
-@pytest.fixture(autouse=True)
-def table(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
-    votes = pd.DataFrame(np.where(clustered_rows(200, 6), "Yes", "No"), columns=list("abcdef"))
-    votes.insert(0, "id", [f"{number:03}" for number in range(200)])
-    votes["party"] = np.where(votes.a == "Yes", "red", "blue")
-    votes.to_csv("votes.csv", index=False)
-    return votes
-
-
-@pytest.fixture
-def call(monkeypatch, capsys):
-    def call(line, error=None):
-        name, *arguments = line.split()
-        monkeypatch.setattr(sys, "argv", [name, *arguments])
-        capsys.readouterr()
-        if error is None:
-            command(name)()
-            return capsys.readouterr().out
-        with pytest.raises(SystemExit) as stopped:
-            command(name)()
-        message, *more = capsys.readouterr().err.splitlines()
-        assert stopped.value.code == 1 and error in message
-        assert "-m" in arguments or not more
-
-    return call
-
-
-def results(folder="runs"):
-    return [json.loads(path.read_text()) for path in sorted(Path(folder).glob("*/result.json"))]
+from gencomp.cli import CONF
 
 
 @pytest.mark.parametrize("model", sorted(path.stem for path in (CONF / "model").glob("*.yaml")))
@@ -100,7 +63,11 @@ def test_sweeps(call):
     assert sorted(result["parameters"] for result in results()) == [7, 7, 21, 21]
     graphs = "model=spn model.region_graph=random,spatial,learned"
     call(f"run -m {TABLE} hydra.sweep.dir=graphs {graphs}", error="needs an image_shape")
-    assert len(results("graphs")) == 2
+    (error,) = Path("graphs").glob("failed-*/error.txt")
+    assert len(results("graphs")) == 2 and "needs an image_shape" in error.read_text()
+    written = [path.stat().st_mtime_ns for path in Path("runs").glob("*/result.json")]
+    call(f"run -m {TABLE} model.n_components=1,3 model.alpha=1e-2,1")
+    assert written == [path.stat().st_mtime_ns for path in Path("runs").glob("*/result.json")]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +86,11 @@ def test_sweeps(call):
         (f"run {TABLE} trainer.accelerator=abacus", "abacus"),
         (f"run {TABLE} trainer.devices=2", "one device"),
         (f"compare {TABLE} models=[mixture,rmb]", "Unknown model rmb"),
+        (f"run {TABLE} model.n_components=1e12", "GB of memory"),
+        (f"run {TABLE} model=bm model.n_hidden=1e7", "GB of memory"),
+        (f"run {TABLE} model=spn model.n_replicas=1e12", "GB of memory"),
+        (f"compare {TABLE} seeds=[1,1]", "different seeds"),
+        ("report runs=nowhere", "no finished run"),
         ("query run=nowhere task=sample output=a.csv", "no saved model"),
         ("evaluate run=nowhere", "not a run's folder"),
     ],
@@ -132,6 +104,7 @@ def test_compare_selects_on_validation_within_the_budget(call):
     shown = call(f"compare {TABLE} budget=100 +model.rbm.epochs=20 +model.bm.epochs=20")
     (path,) = Path("runs").glob("comparison-*.json")
     ranked = [entry["result"] for entry in json.loads(path.read_text())]
+    assert "mixture" in (path.with_suffix("") / "report.html").read_text(encoding="utf-8")
     assert len(ranked) == 6 and ranked[-1]["model"] == "independent" and "exact" in shown
     for result in ranked:
         rivals = [
@@ -180,26 +153,36 @@ def test_a_damaged_checkpoint_is_named(call):
     call("query run=model task=sample output=a.csv", error="cut short")
 
 
-def test_wandb_gets_one_run_a_job(call, monkeypatch, tmp_path):
-    for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
-        monkeypatch.setenv(name, str(tmp_path))
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    call(f"run -m {TABLE} logger=wandb logger.mode=offline seed=0,1 model.epochs=3")
-    logs = list(Path("runs").glob("*/wandb/offline-run-*/*.wandb"))
-    assert len(logs) == 2 and all(b"result/test/log_likelihood" in log.read_bytes() for log in logs)
+def test_predict_gives_classes_and_the_likelihood(call, table):
+    call(f"run {TABLE} model=rat_classifier model.epochs=40 hydra.run.dir=model")
+    assert results(".")[0]["test"]["accuracy"] == 1
+    table[:20].assign(b="?").drop(columns="party").to_csv("new.csv", index=False)
+    call("query run=model task=predict input=new.csv output=out.csv")
+    answer = pd.read_csv("out.csv", dtype={"id": str})
+    assert list(answer.id) == list(table.id[:20]) and list(answer.predicted) == list(
+        table.party[:20]
+    )
+    assert (
+        np.allclose(answer["p(red)"] + answer["p(blue)"], 1) and (answer.log_probability < 0).all()
+    )
 
 
-def test_help_does_not_import_torch():
-    line = [sys.executable, "-X", "importtime", "-m", "gencomp.run", "--help"]
-    done = subprocess.run(line, capture_output=True, text=True, check=True)
-    assert "n_components" in done.stdout and "torch" not in done.stderr
+def test_a_mixed_table_is_compared_by_circuits_alone_and_imputed(call, table):
+    table.assign(age=np.where(table.a == "Yes", 20, 60) + np.arange(200) % 7).to_csv(
+        "votes.csv", index=False
+    )
+    call(f"run {TABLE}", error="data.space=mixed")
+    call(f"compare {TABLE} data.space=mixed models=[mixture,rat_spn] budget=300 seeds=[0,1]")
+    assert {(r["model"], r["data"]["space"]) for r in results()} == {("rat_spn", "mixed")}
+    (entry,) = json.loads(next(Path("runs").glob("comparison*.json")).read_text())
+    assert len(set(entry["seeds"]["test"])) == 2
+    table[:9].assign(age="").to_csv("new.csv", index=False)
+    call(f"query run={entry['folder']} task=impute input=new.csv output=out.csv")
+    assert np.allclose(pd.read_csv("out.csv").age, np.where(table.a[:9] == "Yes", 23, 63), atol=9)
 
 
-def test_a_terminated_run_fails_and_leaves_no_result():
-    line = f"-m gencomp.run {TABLE} model=rbm model.epochs=100000 hydra.run.dir=long"
-    with subprocess.Popen([sys.executable, *line.split()]) as process:
-        while not Path("long/last.ckpt").exists() and process.poll() is None:
-            time.sleep(0.1)
-        process.terminate()
-    assert process.returncode in (128 + signal.SIGTERM, -signal.SIGTERM)
-    assert not Path("long/result.json").exists()
+@pytest.mark.parametrize("arguments", ["--help", "model.n_components=0"])
+def test_help_and_mistakes_do_not_wait_for_torch(arguments):
+    line = [sys.executable, "-X", "importtime", "-m", "gencomp.run", arguments]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert "n_components" in done.stdout + done.stderr and " torch" not in done.stderr

@@ -121,3 +121,10 @@ def test_memberships_reconstruction_and_max_product():
     assert torch.equal(
         model.max_product(rows), torch.where(rows.isnan(), mu[best].round().float(), rows)
     )
+
+
+def test_bic_counts_free_parameters_and_finds_the_number_of_clusters():
+    models = [gencomp.fit(Mixture(n_components=k, restarts=3), ROWS) for k in (2, 3, 6)]
+    bics = [model.bic(ROWS) for model in models]
+    assert bics[1] == pytest.approx(-600 * models[1].likelihood(ROWS).mean + 32 * np.log(300))
+    assert bics[1] == min(bics)

@@ -1,10 +1,13 @@
 import numba
 import numpy as np
+import pytest
+import torch
 from oracles import SIGNIFICANCE
 from scipy import stats
 
 from gencomp.simd.functions import exp2, stream_key, uniforms
 from gencomp.simd.lanes import eight_dots, load, store
+from gencomp.simd.products import add_sparse_product, binary_product
 
 
 @numba.njit
@@ -57,3 +60,16 @@ def test_uniforms_are_independent_within_and_across_streams():
     for first, second in pairs:
         counts = np.bincount((16 * first + second).ravel(), minlength=256)
         assert stats.chisquare(counts).pvalue > SIGNIFICANCE
+
+
+@pytest.mark.parametrize("shape", [(256, 64, 64), (301, 65, 130), (300, 1100, 200), (5, 9, 3)])
+def test_binary_and_sparse_products_equal_dense_ones(shape, generator):
+    n_rows, inner, width = shape
+    bits = torch.rand(n_rows, inner, generator=generator) < 0.4
+    bits[0], bits[1] = False, True
+    matrix = torch.randn(inner, width, generator=generator)
+    expected = bits.double() @ matrix.double()
+    torch.testing.assert_close(binary_product(bits, matrix).double(), expected, atol=1e-4, rtol=0)
+    shares, sums = torch.rand(n_rows, width, generator=generator), torch.ones(width, inner).double()
+    add_sparse_product(sums, shares, 0.98, bits)
+    torch.testing.assert_close(sums, 1 + (shares * (shares >= 0.98)).T.double() @ bits.double())

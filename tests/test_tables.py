@@ -51,7 +51,9 @@ def test_any_layout_and_spelling_gives_the_same_codes(tmp_path, seed):
     for _ in range(rng.randint(0, 2)):
         lines.insert(rng.randint(0, len(lines)), "")
     if named := rng.random() < 0.6:
-        title = rng.choice([[], ["Survey"], ["Survey" + separator * (width - 1), ""]])
+        title = rng.choice(
+            [[], ["Survey"], ["sep=" + separator[0]], ["Survey" + separator * (width - 1), ""]]
+        )
         lines = [*title, separator.join(f"q{i}" for i in range(width)), *lines]
     text = rng.choice(["", "\ufeff"]) + rng.choice(["\n", "\r\n"]).join([*lines, ""])
     path = tmp_path / rng.choice(["a[1].csv", "a.txt", "a.csv.gz"])
@@ -140,3 +142,16 @@ def test_splits_share_out_the_rows_and_respect_their_files(tmp_path):
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_table(pd.DataFrame({"=id": ["=1+1", "-1", "-", "@x"]}), tmp_path / "out.csv", header=True)
     assert (tmp_path / "out.csv").read_text().split() == ["'=id", "'=1+1", "-1", "-", "'@x"]
+
+
+def test_a_folder_stands_for_its_benchmark_triple(tmp_path):
+    for part, n_rows in (("train", 3), ("valid", 2), ("test", 1)):
+        write(tmp_path, "0,1\n1,0\n" * n_rows, f"nltcs.{part}.data")
+    assert [len(part) for part in TableData(tmp_path).rows[:3]] == [6, 4, 2]
+
+
+def test_a_file_too_large_for_memory_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(2**42)
+    with pytest.raises(InputError, match=r"would need about 8,796\.1 GB"):
+        read_table(tmp_path / "huge.csv")

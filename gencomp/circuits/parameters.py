@@ -1,7 +1,7 @@
 """Between a circuit's parameters, the table that the passes read (see `Layout`), and counts."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from gencomp.circuits.features import Features
 from gencomp.circuits.layout import WIDTH, Layout
-from gencomp.circuits.leaves import Family
 
 LEAST_COUNT = 1e-10
 START_LIMIT = math.log(0.98 / 0.02)
@@ -42,9 +41,6 @@ class Parametrisation(nn.Module):
         parts = values.split([n * fan_in for n, fan_in in self.shapes])
         return [part.view(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
-    def _by_family(self, *flats: Tensor) -> Iterator[tuple[Family, *tuple[Tensor, ...]]]:
-        return zip(self.leaves.families, *map(self.leaves.split, flats), strict=True)
-
     def _own(self, leaf_parameters: Tensor) -> list[Tensor]:
         parts = zip(leaf_parameters.split(self.leaf_sizes), self.leaves.counts, strict=True)
         return [part.view(count, -1) for part, count in parts]
@@ -75,7 +71,9 @@ class Parametrisation(nn.Module):
         return _flat(
             [
                 family.fitted(own.add(own.new_tensor(family.neutral), alpha=pseudo))
-                for family, own in self._by_family(leaf_counts)
+                for family, own in zip(
+                    self.leaves.families, self.leaves.split(leaf_counts), strict=True
+                )
             ]
         )
 
@@ -104,8 +102,9 @@ class Parametrisation(nn.Module):
         )
         for own, own_shares in zip(self.sums(weights), self.sums(shares), strict=True):
             own.addcmul_(own_shares, own.sum(dim=1, keepdim=True), value=-1)
-        groups = zip(self._by_family(leaves, means), self._own(leaf_parameters), strict=True)
-        return _flat([family.gradient(*parts, own) for (family, *parts), own in groups]), weights
+        parts = (self.leaves.split(leaves), self.leaves.split(means), self._own(leaf_parameters))
+        groups = zip(self.leaves.families, *parts, strict=True)
+        return _flat([family.gradient(*own) for family, *own in groups]), weights
 
     def near_rows(self, rows: Tensor, features: Features, generator: torch.Generator) -> Tensor:
         """Leaf parameters with each unit near one of the rows.

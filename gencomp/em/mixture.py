@@ -1,66 +1,59 @@
 """A mixture of Bernoullis as tensor functions: p(x) = Σ_k π_k Π_i μ_ki^x_i (1 - μ_ki)^(1 - x_i)."""
 
-import math
-
 import torch
 from torch import Tensor
 
 from gencomp.codes import MISSING, any_missing, chunks
+from gencomp.simd.products import add_sparse_product, binary_product
 
 MEAN_MARGIN = 1e-7  # keeps an unsmoothed mixture from scoring -∞
-NEGLIGIBLE = -20.0  # responsibilities below exp of this are left out of the counts
+NEGLIGIBLE = 2e-9  # responsibilities below this are left out of the counts
 EMPTY = 1e-3  # rows' worth of responsibility
 
 
 class Components:
     def __init__(self, log_weights: Tensor, means: Tensor) -> None:
-        self.log_off = means.double().neg().log1p().float()  # (components, variables)
-        self.logits = means.log() - self.log_off
-        self.bias = log_weights + self.log_off.sum(dim=1)
+        self.log_off = means.neg().log1p_().T  # (variables, components)
+        self.logits = (means.log().T - self.log_off).contiguous()
+        self.bias = log_weights + self.log_off.sum(dim=0)
 
     def log_joint(self, codes: Tensor) -> Tensor:
         """(rows, components): log p(observed values, k)."""
         if not any_missing(codes):
-            return torch.addmm(self.bias, codes.float(), self.logits.T)
-        joint = torch.addmm(self.bias, (codes == 1).float(), self.logits.T)
-        return joint.addmm_((codes == MISSING).float(), self.log_off.T, alpha=-1)
+            return binary_product(codes.view(torch.bool), self.logits).add_(self.bias)
+        joint = binary_product(codes == 1, self.logits).add_(self.bias)
+        return joint.sub_(binary_product(codes == MISSING, self.log_off))
 
 
 def normalise(log_joint: Tensor) -> tuple[Tensor, Tensor]:
     """Responsibilities, written over `log_joint`, and each row's log-probability in float64."""
     top = log_joint.amax(dim=1, keepdim=True)
-    # exp of very negative numbers is slow, so they are clamped first and zeroed after.
-    shares = log_joint.sub_(top).clamp_(min=NEGLIGIBLE - 1).exp_()
-    torch.threshold_(shares, math.exp(NEGLIGIBLE), 0.0)
+    shares = log_joint.sub_(top).clamp_(min=-40).exp_()  # lower numbers would be slow, and no use
     total = shares.sum(dim=1, keepdim=True)
     return shares.div_(total), (top.double() + total.log()).squeeze(1)
 
 
-def weighted_sums(shares: Tensor, values: Tensor) -> Tensor:
-    """shares @ values. On images a row has one or two components, and a sparse product wins."""
-    if (
-        not shares.is_cuda
-        and shares.numel() > 2**16
-        and shares.count_nonzero() < 0.02 * shares.numel()
-    ):
-        return torch.sparse.mm(shares.to_sparse(), values)
-    return shares @ values
+def _add_counts(sums: Tensor, shares: Tensor, bits: Tensor) -> None:
+    """sums += shares.T @ bits. On images a row has one or two components, and a sparse sum wins."""
+    if not shares.is_cuda and (shares[:64] > NEGLIGIBLE).float().mean() < 0.1:
+        add_sparse_product(sums, shares, NEGLIGIBLE, bits)
+    else:
+        sums += shares.T @ bits.float()
 
 
 def e_step(log_weights: Tensor, means: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
     """Counts (components, 1 + 2·variables) of rows, ones and missing values; and log p."""
-    components = Components(log_weights, means)
-    counts = means.new_zeros(len(means), 1 + 2 * means.shape[1], dtype=torch.float64)
-    rows, ones, missing = _columns(counts)
-    log_probs = []
+    components, log_probs = Components(log_weights, means), []
+    rows = means.new_zeros(len(means), 1, dtype=torch.float64)
+    ones, missing = means.new_zeros(2, *means.shape, dtype=torch.float64)
     for chunk in chunks(codes, len(means)):
         shares, log_prob = normalise(components.log_joint(chunk))
         log_probs.append(log_prob)
         rows += shares.sum(dim=0)[:, None]
-        ones += weighted_sums(shares.T, (chunk == 1).float())
-        if any_missing(chunk):
-            missing += weighted_sums(shares.T, (chunk == MISSING).float())
-    return counts, torch.cat(log_probs)
+        if gaps := any_missing(chunk):
+            _add_counts(missing, shares, chunk == MISSING)
+        _add_counts(ones, shares, chunk == 1 if gaps else chunk.view(torch.bool))
+    return torch.cat([rows, ones, missing], dim=1), torch.cat(log_probs)
 
 
 def _columns(counts: Tensor) -> tuple[Tensor, ...]:

@@ -60,10 +60,11 @@ def difference(first: Repeats, second: Repeats) -> dict[str, Any]:
     """Paired by row; or, for records that were copied without their scores, by block of rows."""
     mean, pair = first.mean() - second.mean(), (first, second)
     by_row = all(run.scores is not None for runs in pair for run in runs)
-    scores = [
-        np.mean([run.scores if by_row else run.result.get("test_blocks", []) for run in runs], 0)
-        for runs in pair
-    ]
+
+    def parts(run: FinishedRun) -> Any:
+        return run.scores if by_row else run.result.get("test_blocks", [])
+
+    scores = [np.mean([*map(parts, runs)], axis=0) for runs in pair]
     if len(scores[0]) != len(scores[1]) or len(scores[0]) < 2:
         return {"mean": mean, "standard_error": None}
     gaps = scores[0] - scores[1]

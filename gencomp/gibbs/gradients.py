@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Machine
+from gencomp.simd.products import binary_product
 
 
 class Phase(NamedTuple):
@@ -31,7 +31,7 @@ def loss_gradient(machine: Machine, data: Phase, model: Phase, centres: Tensor) 
         targets[:n_data] *= -1 / n_data
         targets[n_data:] *= 1 / (len(targets) - n_data)
         # A last source that is always on gives the sums that centring and the biases need.
-        sums = _binary_product(pad(sources.bool(), (0, 1), value=True).T, targets)
+        sums = binary_product(pad(sources.bool(), (0, 1), value=True).T, targets)
         return sums[:-1].addr_(centres[: len(sums) - 1], sums[-1], alpha=-1), sums[-1]
 
     pairs, hidden_bias = moments(
@@ -44,11 +44,3 @@ def loss_gradient(machine: Machine, data: Phase, model: Phase, centres: Tensor) 
         visible_links = moments(visible, visible, centres[:n_visible])[0]
     visible_bias = visible[n_data:].mean(dim=0) - visible[:n_data].mean(dim=0)
     return Machine(pairs[:n_visible], visible_bias, hidden_bias, hidden_links, visible_links)
-
-
-def _binary_product(states: Tensor, matrix: Tensor) -> Tensor:
-    """states @ matrix. It is a hidden field, which the CPU sampler sums faster than BLAS."""
-    if matrix.is_cuda:
-        return states.to(matrix) @ matrix
-    machine = Machine(matrix, matrix.new_zeros(len(matrix)), matrix.new_zeros(matrix.shape[1]))
-    return make_sampler(machine).run(states, torch.Generator(), sweeps=0).hidden_field

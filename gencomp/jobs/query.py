@@ -96,7 +96,7 @@ def _impute(
     if options.fill == "likeliest":
         return _filled(frame, coding, marginals)
     others = frame.drop(columns=frame.columns[list(coding.locate(frame).values())])
-    columns = {}
+    columns: dict[str, Any] = {}
     for variable, own in zip(coding.variables, marginals.transpose(0, 1).numpy(), strict=True):
         if isinstance(variable, Categorical):
             names = (f"{variable.column}={word}" for word in variable.categories)

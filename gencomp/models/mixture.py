@@ -121,7 +121,7 @@ class Mixture(Model[MixtureOptions]):
         return mixture.normalise(self._log_joint(codes))[1]
 
     def _means(self, codes: Tensor) -> Tensor:
-        return mixture.weighted_sums(self._memberships(codes), self.means).clamp_(0, 1)
+        return (self._memberships(codes) @ self.means).clamp_(0, 1)
 
     def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
         return bernoulli(self.means[choose(self._memberships(codes), generator)], generator)

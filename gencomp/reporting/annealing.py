@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from matplotlib.ticker import EngFormatter, NullFormatter
 
@@ -44,7 +45,7 @@ def _convergence(dataset: Dataset, entries: list[Entry]) -> Chart:
     figure, (by_work, by_size) = panels(2, 7.6)
     for number, label in enumerate(dict.fromkeys(entry.label for entry in entries)):
         own = [entry for entry in entries if entry.label == label]
-        points = [[entry.value(key) for entry in own] for key in ("log_z.work", ESS)]
+        points: Any = [[entry.value(key) for entry in own] for key in ("log_z.work", ESS)]
         dashes = ("-", "--", ":", "-.")[number % 4]
         by_work.plot(*points, dashes, color=colour(own[0].family), linewidth=0.8, label=label)
     for entry in entries:

@@ -6,6 +6,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +47,14 @@ class Entry:
     def kind(self) -> str:
         return str(self.result["test"]["kind"]) if self.runs.trusted else "untrusted"
 
+    @cached_property
+    def _numbers(self) -> list[dict[str, Any]]:
+        return [_numbers(run.result) for run in self.runs]
+
     def value(self, quantity: str) -> float | None:
         """The mean over seeds of a number such as `test.log_likelihood`, if they have it."""
-        values = [_numbers(run.result).get(quantity) for run in self.runs]
-        return None if None in values else float(statistics.mean(values))  # type: ignore[type-var]
+        values: list[Any] = [own.get(quantity) for own in self._numbers]
+        return None if None in values else float(statistics.mean(values))
 
 
 @dataclass

@@ -105,7 +105,7 @@ def _errors(dataset: Dataset, entries: list[Entry]) -> Chart:
 
 def _curves(dataset: Dataset, entries: list[Entry]) -> Chart:
     figure, (axes,) = panels(width=7.6, height=3.6)
-    seen, scores = [], []
+    seen, scores = list[str](), list[float]()
     for entry in entries:
         epochs, own = zip(*entry.result["curve"], strict=True)
         dashes = ("-", "--", ":", "-.")[seen.count(entry.family) % 4]

@@ -58,7 +58,8 @@ def add_legend(figure: Figure, families: Iterable[str] = ()) -> None:
     used = {own.get_label() for axes in figure.axes for own in axes.containers}
     for kind, look in MARKERS.items():
         if f"_{kind}" in used:
-            handles[kind] = Line2D([], [], linestyle="", **({"color": "#555555"} | look))
+            grey: dict[str, Any] = {"color": "#555555", "linestyle": ""}
+            handles[kind] = Line2D([], [], **grey | look)
     figure.legend(handles.values(), handles, loc="outside right upper")
 
 

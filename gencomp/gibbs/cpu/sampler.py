@@ -35,8 +35,8 @@ class CPUSampler(Sampler):
         floats[2, :, :size] = biases - bases + step * rounded.centres
         idle_input = np.zeros(padded(size), rounded.weights.dtype)
         idle_input[:size] = -rounded.centres
-        base, excess, offset = floats
-        return Layer(rounded.weights, rounded.links, idle_input, base, excess, offset, step, size)
+        bases, excess, offset = floats
+        return Layer(rounded.weights, rounded.links, idle_input, bases, excess, offset, step, size)
 
     def sampled_machine(self) -> Machine:
         return self.machine.map(self.rounded.values).with_biases(self.machine.double().biases)

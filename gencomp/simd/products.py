@@ -1,0 +1,117 @@
+"""Matrix products with one side binary or sparse, which beat BLAS on the CPU."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from gencomp.simd.jit import helper, kernel, serial, use_torch_threads
+from gencomp.simd.lanes import bits_below, full, load, store
+
+BLOCK = 64  # columns summed in registers
+GROUP = 3  # rows of the matrix whose seven sums are tabulated
+GROUPS_AT_ONCE = 176  # their table stays in L2
+FEWEST_ROWS = 256  # that repay the tables
+
+
+def binary_product(bits: Tensor, matrix: Tensor) -> Tensor:
+    """bits @ matrix in float32, where `bits` is boolean."""
+    if matrix.is_cuda or len(bits) < FEWEST_ROWS or min(matrix.shape) < BLOCK:
+        return bits.to(matrix) @ matrix
+    product = torch.empty(len(bits), matrix.shape[1])
+    threads = use_torch_threads()
+    _product(bits.contiguous().numpy(), matrix.contiguous().numpy(), product.numpy(), threads)
+    return product
+
+
+@serial
+def _list_entries(bits: Any, first_group: int, entries: Any) -> int:
+    """Where in the table a row's sums are."""
+    count, first = np.uint64(0), first_group * GROUP
+    for group in range(min(GROUPS_AT_ONCE, -((first - len(bits)) // GROUP))):
+        pattern = 0
+        for bit in range(GROUP):
+            at = first + group * GROUP + bit
+            pattern += int(at < len(bits) and bits[np.uint64(at)]) << bit
+        entries[count] = (group * 7 + pattern - 1) * BLOCK
+        count += np.uint64(pattern > 0)
+    return int(count)
+
+
+@helper
+def _tabulate(matrix: Any, first_group: int, column: int, table: Any) -> None:
+    for row in range(first_group * GROUP, min(len(matrix), (first_group + GROUPS_AT_ONCE) * GROUP)):
+        lanes = load(matrix, row * matrix.shape[1] + column, BLOCK)
+        at, bit = (row // GROUP - first_group) * 7 - 1, 1 << row % GROUP
+        store(table, (at + bit) * BLOCK, lanes)
+        for lower in range(1, bit):
+            store(
+                table, (at + bit + lower) * BLOCK, lanes + load(table, (at + lower) * BLOCK, BLOCK)
+            )
+
+
+@serial
+def _product_of_rows(bits: Any, matrix: Any, product: Any) -> None:
+    width, spare = matrix.shape[1], np.empty(7 * GROUPS_AT_ONCE * BLOCK + 16, np.float32)
+    table = spare[-(np.int64(spare.ctypes.data) // 4) % 16 :]  # aligned to a cache line
+    entries, counts = (
+        np.empty((len(bits), GROUPS_AT_ONCE), np.uint32),
+        np.empty(len(bits), np.int64),
+    )
+    tail = np.empty((len(bits), BLOCK), np.float32)  # the last block may overlap the one before
+    for first_group in range(0, -(-len(matrix) // GROUP), GROUPS_AT_ONCE):
+        for row in range(len(bits)):
+            counts[row] = _list_entries(bits[row], first_group, entries[row])
+        for column in range(0, width, BLOCK):
+            last = column + BLOCK > width
+            _tabulate(matrix, first_group, width - BLOCK if last else column, table)
+            target, stride, start = (tail, BLOCK, 0) if last else (product, width, column)
+            for row in range(len(bits)):
+                at = row * stride + start
+                total = load(target, at, BLOCK) if first_group else full(0, BLOCK)
+                for entry in range(counts[row]):
+                    total += load(table, entries[row, np.uint64(entry)], BLOCK)
+                store(target, at, total)
+    for row in range(len(bits) if width % BLOCK else 0):
+        store(product, (row + 1) * width - BLOCK, load(tail, row * BLOCK, BLOCK))
+
+
+@helper
+def _part(thread: int, threads: int, size: int) -> Any:
+    return np.int64(thread) * size // threads, (np.int64(thread) + 1) * size // threads
+
+
+@kernel
+def _product(bits: Any, matrix: Any, product: Any, threads: int) -> None:
+    for thread in prange(threads):
+        first, last = _part(thread, threads, len(bits))
+        _product_of_rows(bits[first:last], matrix, product[first:last])
+
+
+@serial
+def _add_to_sums(first: int, last: int, shares: Any, least: float, rows: Any, sums: Any) -> None:
+    for row in range(len(rows)):
+        for block in range(first, last, 32):
+            at = row * len(sums) + block
+            if block + 32 <= last and bits_below(load(shares, at, 32), least) == 2**32 - 1:
+                continue
+            for index in range(block, min(last, block + 32)):
+                if shares[row, index] >= least:
+                    share, source, target = shares[row, index], rows[row], sums[index]
+                    for column in range(len(source)):
+                        target[column] += share * np.float32(source[column])
+
+
+@kernel
+def _add_weighted_rows(shares: Any, least: float, rows: Any, sums: Any, threads: int) -> None:
+    for thread in prange(threads):
+        first, last = _part(thread, threads, len(sums))
+        _add_to_sums(first, last, shares, least, rows, sums)
+
+
+def add_sparse_product(sums: Tensor, shares: Tensor, least: float, bits: Tensor) -> None:
+    """sums += shares.T @ bits, leaving out the shares under `least`."""
+    rows = bits.contiguous().view(torch.uint8).numpy()
+    _add_weighted_rows(shares.numpy(), least, rows, sums.numpy(), use_torch_threads())

@@ -1,0 +1,58 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gencomp
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_study_rebuilds_from_its_records_with_every_table_measured(call):
+    call(f"report runs={ROOT / 'experiments' / 'results' / 'study'} output=study")
+    page = Path("study/report.html").read_text(encoding="utf-8")
+    pictures = sorted(Path("study/figures").glob("*.png"))
+    assert page.count("data:image/png") == len(pictures) and not re.search("https?://", page)
+    assert all(path.with_suffix(".pdf").exists() for path in pictures) and len(pictures) > 25
+    tables = [pd.read_csv(f"study/tables/paper-table-{number}.csv") for number in range(1, 9)]
+    assert not any((table == "not run").any(axis=None) for table in tables)
+    first = tables[2].iloc[0]
+    assert (first["MNIST"], first["MNIST, paper"]) == pytest.approx((-205.85, -205.85), abs=0.005)
+
+
+def test_a_missing_run_is_not_filled_with_the_papers_figure(call):
+    for source in (ROOT / "experiments" / "results" / "study").glob("independent-mnist-*"):
+        shutil.copytree(source, f"runs/{source.name}")
+    call("report")
+    row = pd.read_csv("runs/tables/paper-table-3.csv").iloc[1]
+    assert pd.isna(row["MNIST"]) and (row["MNIST kind"], row["MNIST, paper"]) == (
+        "not run",
+        -164.56,
+    )
+
+
+def test_names_stay_text_and_different_splits_stay_apart(call):
+    name = r"=<script>$x_$|\input"
+    shutil.copytree(ROOT / "tests" / "format1" / "runs", "runs")
+    for number, path in enumerate(sorted(Path("runs").glob("*/result.json"))):
+        result = json.loads(path.read_text())
+        result["data"] |= {"name": name, "fingerprint": "ab"[number % 2] * 16}
+        result["model"] = name if number == 0 else result["model"]
+        if result["log_z"]:
+            result["log_z"]["trusted"] = False
+        path.write_text(json.dumps(result))
+    call("report")
+    page = Path("runs/report.html").read_text(encoding="utf-8")
+    assert (
+        "<script>" not in page
+        and page.count("<h2") == 2
+        and '<td><span class="kind untrusted">' in page
+    )
+    assert "<script>" not in Path("runs/report.md").read_text(encoding="utf-8")
+    latex = "".join(path.read_text(encoding="utf-8") for path in Path("runs/tables").glob("*.tex"))
+    assert r"\input" not in latex and r"\$x\_\$" in latex
+    assert set(pd.read_csv("runs/tables/runs.csv")["data.name"]) == {f"'{name}"}
+    assert gencomp.results("runs").trusted.sum() == 5
