@@ -7,13 +7,39 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 
+pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 
-def test_the_tour_runs():
+
+@pytest.fixture
+def run_notebook(tmp_path, monkeypatch):
+    def run_notebook(name):
+        text, names = (ROOT / "notebooks" / f"{name}.ipynb").read_text(encoding="utf-8"), {}
+        for cell in json.loads(text)["cells"]:
+            if cell["cell_type"] == "code":
+                exec("".join(cell["source"]), names)
+        return names
+
     matplotlib.use("agg")
-    cells, names = json.loads((ROOT / "notebooks" / "tour.ipynb").read_text())["cells"], {}
-    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), names)
+    monkeypatch.chdir(tmp_path)
+    return run_notebook
+
+
+def test_the_tour(run_notebook):
+    names = run_notebook("tour")
     mixture, circuit = (model.likelihood(names["test"]).mean for model in names["models"])
     assert circuit > mixture > -205
+
+
+def test_the_sweep_notebook(run_notebook):
+    names = run_notebook("sweep")
+    options = names["model"].options
+    assert len(names["runs"]) == 4 and (options.n_components, options.alpha) == (20, 0.1)
+
+
+def test_the_own_data_notebook(run_notebook):
+    names = run_notebook("own_data")
+    assert names["bics"].idxmin() == 2 and set(names["filled"].iloc[0]) == {"yes"}
+    assert names["classifier"].predict(names["new"]) == ["north"]
 
 
 def test_the_hand_built_circuit_gives_its_stated_value():

@@ -23,8 +23,8 @@ from gencomp.jobs.folder import write_json
 
 MISSING_SHARES = [0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95]
 # λ, and the other options of its run. The hybrids are shorter, and their leaves fit the pixels.
-HYBRID = ["model.epochs=30", "model.deviation=1"]
-WEIGHTS = {1.0: [], 0.8: HYBRID, 0.2: HYBRID, 0.02: HYBRID}
+HYBRID = ["model.epochs=15", "model.deviation=1"]
+WEIGHTS = {1.0: [], 0.2: HYBRID, 0.02: HYBRID}
 
 
 def classifier(name, weight, runs):

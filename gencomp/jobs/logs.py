@@ -28,7 +28,7 @@ def open_logger(config: Config, folder: Path) -> Iterator[Logger]:
 @contextmanager
 def _wandb_run(config: Config, folder: Path) -> Iterator[WandbLogger]:
     options = {key: value for key, value in config["logger"].items() if key != "kind"}
-    wandb = WandbLogger(name=folder.name, save_dir=folder, config=config, **options)
+    wandb = WandbLogger(name=folder.name, save_dir=folder.absolute(), config=config, **options)
     exit_code = 1
     try:
         yield wandb

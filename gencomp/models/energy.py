@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch import Tensor
 from gencomp.codes import MISSING, any_missing, by_chunks, fill
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.sampler import Sampler
 from gencomp.models.base import Model, Options
 from gencomp.models.likelihood import Likelihood
 from gencomp.partition.conditioning import Conditioned, Effort
@@ -21,6 +23,26 @@ from gencomp.partition.route import Route, balanced_route
 from gencomp.partition.sampling import mixed_samples
 from gencomp.seeds import digest, stream
 from gencomp.settings import InputError
+
+
+class _Derived:
+    """What is worked out once for a set of weights, from a copy that shows when they change."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine.map(Tensor.clone)
+        self.route: Route | None = None
+
+    def fits(self, machine: Machine) -> bool:
+        same_place = machine.weights.device == self.machine.weights.device
+        return same_place and all(map(torch.equal, machine, self.machine))
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(*self.machine)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return make_sampler(self.machine)
 
 
 class EnergyModel(Model[Options]):
@@ -36,7 +58,7 @@ class EnergyModel(Model[Options]):
         self.effort = 1.0
         self.known_rows: Tensor | None = None  # for the checks on log Z; never saved
         self._log_z: tuple[str, LogPartition] | None = None
-        self._route: tuple[str, Route] | None = None
+        self._derived: _Derived | None = None
 
     @property
     def machine(self) -> Machine:
@@ -58,34 +80,40 @@ class EnergyModel(Model[Options]):
         return True
 
     @property
+    def derived(self) -> _Derived:
+        machine = self.machine
+        if self._derived is None or not self._derived.fits(machine):
+            self._derived = _Derived(machine)
+        return self._derived
+
+    @property
     def route(self) -> Route:
-        """What queries anneal along, fitted once for these weights."""
-        machine, typical = self.machine, self.chain_rows
-        key = digest(*machine, self.device)
-        if self._route is None or self._route[0] != key:
-            generator = stream(self.seed, "route")
+        """What queries anneal along."""
+        derived, typical = self.derived, self.chain_rows
+        if derived.route is None:
+            machine = derived.machine
             if not len(typical):
                 typical = machine.visible_of(scout(machine, 256, self.seed).states).to(torch.uint8)
-            self._route = (key, balanced_route(machine, typical, generator))
-        return self._route[1]
+            derived.route = balanced_route(machine, typical, stream(self.seed, "route"))
+        return derived.route
 
     @property
     def log_z(self) -> LogPartition | None:
         """The last estimate, for as long as the weights stay the same."""
-        return self._log_z[1] if self._log_z and self._log_z[0] == digest(*self.machine) else None
+        return self._log_z[1] if self._log_z and self._log_z[0] == self.derived.digest else None
 
     def estimate_log_z(
         self, options: PartitionOptions, rows: Tensor | None = None, folder: Path | None = None
     ) -> LogPartition:
         rows = self.known_rows if rows is None else rows
         found = estimate_log_partition(self.machine, options, rows, self.chain_rows, folder)
-        self._log_z = (digest(*self.machine), found)
+        self._log_z = (self.derived.digest, found)
         return found
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         log_z = self.log_z
-        checkpoint["gencomp"]["log_z"] = log_z and (digest(*self.machine), log_z.record())
+        checkpoint["gencomp"]["log_z"] = log_z and (self.derived.digest, log_z.record())
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
@@ -114,7 +142,7 @@ class EnergyModel(Model[Options]):
 
     def gibbs(self, v: Any, sweeps: int = 1, seed: int | None = None) -> Tensor:
         """The visible states after that many sweeps. Without a seed, torch's global one is used."""
-        codes, sampler = self.encode(v), make_sampler(self.machine)
+        codes, sampler = self.encode(v), self.derived.sampler
         if any_missing(codes) or sweeps < 0:
             raise InputError(
                 "gibbs takes complete states and a count of sweeps; see sample(given=)."

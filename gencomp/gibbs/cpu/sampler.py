@@ -21,7 +21,7 @@ CHAINS_IN_GROUP = 64  # they share each block of weights, and their own state st
 class CPUSampler(Sampler):
     def __init__(self, machine: Machine, base: Base | None = None) -> None:
         super().__init__(machine, base)
-        self.threads = use_torch_threads()
+        use_torch_threads()
         self.rounded = RoundedWeights(machine)
         self.visible_layer, self.hidden_layer = map(
             self._layer, self.rounded.layers, machine.biases, self.base
@@ -50,7 +50,7 @@ class CPUSampler(Sampler):
         held: Tensor | None = None,
         average: bool = False,
     ) -> Swept:
-        n_chains, n_visible, threads = len(states), self.visible_layer.size, self.threads
+        n_chains, n_visible, threads = len(states), self.visible_layer.size, use_torch_threads()
         given = [states.numpy(), np.zeros((n_chains, 0)) if held is None else held.numpy()]
         visible = _chains(self.visible_layer, *(array[:, :n_visible] for array in given))
         hidden = _chains(self.hidden_layer, *(array[:, n_visible:] for array in given))

@@ -1,0 +1,119 @@
+"""Every family at widths and densities that nothing was tuned to, and the kernels beside torch.
+
+python -m benchmarks.wide
+"""
+
+import subprocess
+import sys
+import tempfile
+import warnings
+
+import numpy as np
+import pandas as pd
+import torch
+
+import gencomp
+from benchmarks.timing import median_seconds, now
+from gencomp.models.families import family_named
+from gencomp.models.options import BUILT_IN
+
+WIDTHS, DENSITIES, ROWS, ASKED = (16, 200, 784, 5000), (0.02, 0.4), 2000, 100
+
+
+def made_up(n_variables, density):
+    """Rows around twenty prototypes, and each row's prototype."""
+    generator = torch.Generator().manual_seed(0)
+    prototypes = (torch.rand(20, n_variables, generator=generator) < density).float()
+    labels = torch.randint(20, (ROWS,), generator=generator)
+    return torch.bernoulli(0.8 * prototypes[labels] + 0.2 * density, generator=generator), labels
+
+
+def once(work):
+    started = now()
+    work()
+    return now() - started
+
+
+def python_seconds(model, rows, labels):
+    gappy = rows[:ASKED].masked_fill(torch.rand(ASKED, rows.shape[1]) < 0.5, torch.nan)
+    budget = 64 * rows.shape[1]
+    return {
+        "fit": once(lambda: gencomp.fit(model, rows, labels % 2, recipe="quick", budget=budget)),
+        "log Z": once(lambda: gencomp.log_partition(model, rows, steps=300, chains=64)),
+        "score": once(lambda: model.likelihood(rows)),
+        "impute": once(lambda: model.marginals(gappy)),
+        "sample": once(lambda: model.sample(ASKED)),
+    }
+
+
+def plain_sweeps(machine, states, n):
+    weights, visible_bias, hidden_bias = machine
+    for _ in range(n):
+        hidden = torch.addmm(hidden_bias, states, weights).sigmoid_().bernoulli_()
+        states = torch.addmm(visible_bias, hidden, weights.T).sigmoid_().bernoulli_()
+    return states
+
+
+def plain_scores(mixture, rows):
+    means = mixture.means
+    joint = rows @ means.log().T + (1 - rows) @ (1 - means).log().T + mixture.log_weights
+    return joint.logsumexp(dim=1)
+
+
+def ratios_to_torch(models, rows):
+    rbm, mixture, found = models["rbm"], models["mixture"], {}
+    pairs = {
+        f"20 sweeps, {n} chains": (
+            lambda n=n: plain_sweeps(rbm.machine, rows[:n], 20),
+            lambda n=n: rbm.gibbs(rows[:n], 20),
+        )
+        for n in (4, 100, 1000)
+    }
+    pairs["mixture scores"] = (lambda: plain_scores(mixture, rows), lambda: mixture.log_prob(rows))
+    for name, (plain, ours) in pairs.items():
+        found[name] = median_seconds(plain, 3) / median_seconds(ours, 3)
+    return found
+
+
+def command_seconds(rows):
+    """What the command line adds is the same for every family: imports, reading and writing."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(f"{folder}/rows.csv", rows, "%d", ",")
+        lines = {
+            "run": "run data=file data.path=rows.csv model=independent hydra.run.dir=model",
+            "query": "query run=model task=impute input=rows.csv output=filled.csv",
+        }
+        return {
+            name: once(
+                lambda line=line: subprocess.run(
+                    [sys.executable, "-m", *f"gencomp.{line}".split()],
+                    cwd=folder,
+                    check=True,
+                    capture_output=True,
+                )
+            )
+            for name, line in lines.items()
+        }
+
+
+def main():
+    warnings.simplefilter("ignore")  # three epochs converge to nothing
+    seconds, ratios, commands = {}, {}, {}
+    for width in (WIDTHS[0], *WIDTHS):  # the first round loads the kernels, and is overwritten
+        for density in DENSITIES:
+            rows, labels = made_up(width, density)
+            models = {name: family_named(name)(epochs=3) for name in BUILT_IN}
+            for name in ("rbm", "bm"):
+                models[name] = family_named(name)(epochs=3, balancing_rounds=0)
+            for name, model in models.items():
+                seconds[name, width, density] = python_seconds(model, rows, labels)
+            ratios[width, density] = ratios_to_torch(models, rows)
+        commands[width] = command_seconds(rows)
+    print(f"Seconds, for {ROWS} rows and {ASKED} queries:")
+    print(pd.DataFrame(seconds).T.sort_index().round(3).to_string())
+    print(f"Times as fast as plain torch:\n{pd.DataFrame(ratios).T.round(1)}")
+    print(f"Seconds from the command line:\n{pd.DataFrame(commands).T.round(1)}")
+
+
+if __name__ == "__main__":
+    main()
