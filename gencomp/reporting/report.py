@@ -1,6 +1,7 @@
 """The report: one HTML page, and the same as Markdown, CSV, LaTeX, PDF and PNG."""
 
 import base64
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -31,6 +32,7 @@ class Section(NamedTuple):
 
 def write_report(runs: Sequence[FinishedRun], folder: Path) -> Path:
     """Return the page's path."""
+    logging.getLogger("fontTools").setLevel(logging.WARNING)  # it narrates every PDF
     for part in ("tables", "figures"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     datasets, sections = catalogue(runs), []
