@@ -36,9 +36,12 @@ def call(table, monkeypatch, capsys):
             return capsys.readouterr().out
         with pytest.raises(SystemExit) as stopped:
             command(name)()
-        message, *more = capsys.readouterr().err.splitlines()
-        assert stopped.value.code == 1 and error in message
-        assert "-m" in arguments or not more
+        # A slow machine's progress bars go to the same stream.
+        lines = [
+            own for own in capsys.readouterr().err.splitlines() if own.strip() and "%|" not in own
+        ]
+        assert stopped.value.code == 1 and error in lines[0]
+        assert "-m" in arguments or len(lines) == 1
 
     return call
 

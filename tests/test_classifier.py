@@ -9,6 +9,7 @@ from gencomp.circuits.regions import Leaves, children_first
 from gencomp.circuits.tasks import COUNT, Task
 from gencomp.codes import to_codes
 from gencomp.data.arrays import as_splits
+from gencomp.data.shifting import shifted
 from gencomp.evaluation.classification import auroc, classification
 
 X = clustered_rows(500, 8, noise=0.3)
@@ -100,3 +101,10 @@ def test_the_measures():
     found = classification(probabilities, torch.tensor([0, 0, 1, 0]))
     assert (found["accuracy"], found["calibration_error"]) == pytest.approx((0.75, 0.325))
     assert auroc(torch.tensor([1.0, 2, 3]), torch.tensor([0.0, 2])) == pytest.approx(4.5 / 6)
+
+
+def test_shifts_go_one_pixel_each_way_for_their_share(generator):
+    moved = shifted(torch.arange(12.0).expand(8000, -1), (3, 4), 0.4, generator)
+    sources, counts = moved[:, 5].unique(return_counts=True)
+    assert sources.tolist() == [1, 4, 5, 6, 9] and moved[:, 0].unique().tolist() == [0, 1, 4]
+    assert (counts / 8000).tolist() == pytest.approx([0.1, 0.1, 0.6, 0.1, 0.1], abs=0.02)

@@ -6,14 +6,19 @@ import math
 import torch
 from torch import nn
 
+from gencomp.data.shifting import shifted
+
 EPOCHS, BATCH, DEPTH = 30, 256, 2
 
 
 class MLP(nn.Module):
     """With dropout; `plus` adds batch normalisation and Xavier's initialisation.
 
-    A missing pixel is given its training mean, which is what input dropout trains it for.
+    A missing pixel is given its training mean. With `rescales`, the others are then scaled up
+    to make good the loss, as dropout does in training.
     """
+
+    rescales = False
 
     def __init__(self, rows, n_classes, n_parameters, plus):
         super().__init__()
@@ -34,7 +39,8 @@ class MLP(nn.Module):
                 nn.init.xavier_uniform_(layer.weight)
 
     def forward(self, rows):
-        return self.layers(((rows - self.centres) / self.scale).nan_to_num())
+        observed = rows.isfinite().float().mean(dim=1, keepdim=True) if self.rescales else 1
+        return self.layers(((rows - self.centres) / self.scale / observed).nan_to_num())
 
     @torch.no_grad()
     def predict_proba(self, rows):
@@ -50,17 +56,16 @@ class MLP(nn.Module):
         return sum(parameter.numel() for parameter in self.parameters())
 
     def fit(self, rows):
-        """Adam with a falling rate, keeping the epoch that is best on validation."""
+        """Adam with a falling rate, on the RAT-SPN's shifts. The best epoch on validation stays."""
         labels, steps = rows.labels, EPOCHS * math.ceil(len(rows.train) / BATCH)
         optimizer = torch.optim.Adam(self.parameters(), 2e-3, fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
         best = (0, None)
         for _ in range(EPOCHS):
             for batch in torch.randperm(len(rows.train)).split(BATCH):
+                images = shifted(rows.train[batch], rows.image_shape, 0.5, torch.default_generator)
                 optimizer.zero_grad()
-                nn.functional.cross_entropy(
-                    self.train()(rows.train[batch]), labels.train[batch]
-                ).backward()
+                nn.functional.cross_entropy(self.train()(images), labels.train[batch]).backward()
                 optimizer.step()
                 schedule.step()
             correct = int(

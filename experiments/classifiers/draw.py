@@ -18,11 +18,13 @@ HISTOGRAMS = ["RAT-SPN, λ = 0.2", "RAT-SPN, λ = 1", "MLP", "Independent pixels
 
 
 def classifiers(record):
-    """Each one's record and look: RAT-SPNs in blues, MLPs dashed."""
-    blues = iter(matplotlib.colormaps["viridis"](np.linspace(0, 0.75, 3)))
+    """Each one's record and look: RAT-SPNs solid, and MLPs dashed."""
+    shades = iter(matplotlib.colormaps["viridis"](np.linspace(0, 0.75, 3)))
     for label, own in record.items():
         if "accuracy" in own:
-            colour = {"MLP": "#E69F00", "MLP+": "#D55E00"}.get(label) or next(blues)
+            colour = {"MLP": "#E69F00", "MLP+": "#D55E00", "MLP+, rescaled": "#CC79A7"}.get(
+                label
+            ) or next(shades)
             yield own, {"label": label, "color": colour, "ls": "--" if "MLP" in label else "-"}
 
 

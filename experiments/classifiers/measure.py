@@ -8,6 +8,7 @@ It needs the grey-level images (see docs/data.md), and resumes when run again.
 """
 
 import argparse
+import copy
 import subprocess
 import sys
 from pathlib import Path
@@ -22,9 +23,7 @@ from gencomp.files import atomic
 from gencomp.jobs.folder import write_json
 
 MISSING_SHARES = [0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95]
-# λ, and the other options of its run. The hybrids are shorter, and their leaves fit the pixels.
-HYBRID = ["model.epochs=15", "model.deviation=1"]
-WEIGHTS = {1.0: [], 0.2: HYBRID, 0.02: HYBRID}
+WEIGHTS = {1.0: [], 0.2: ["model.epochs=15"], 0.02: ["model.epochs=15"]}  # λ, and other options
 
 
 def classifier(name, weight, runs):
@@ -94,6 +93,8 @@ def main():
     models = {f"RAT-SPN, λ = {weight:g}": classifier(name, weight, runs) for weight in WEIGHTS}
     size = next(iter(models.values())).n_parameters
     models |= {label: perceptron(data, size, label == "MLP+", runs) for label in ("MLP", "MLP+")}
+    models["MLP+, rescaled"] = copy.copy(models["MLP+"])
+    models["MLP+, rescaled"].rescales = True
     rows, labels, record = data.rows.test, data.rows.labels.test, {}
     for label, model in models.items():
         probabilities = model.predict_proba(rows)

@@ -12,6 +12,7 @@ from gencomp.circuits.regions import Region, Sums
 from gencomp.circuits.splitting import Split
 from gencomp.circuits.tasks import COUNT, Task
 from gencomp.codes import hide
+from gencomp.data.shifting import shifted
 from gencomp.data.splits import Splits
 from gencomp.draws import uniform_like
 from gencomp.models.base import VALIDATION, Problem, UnsuitedError
@@ -52,6 +53,8 @@ class RATClassifier(Replicated[ClassifierOptions]):
         super().prepare(data, recipe, seed, budget)
         self.features.scales[torch.from_numpy(self.features.sizes == 0)] *= self.options.deviation
         self.sum_logits.normal_(std=self.options.sum_noise, generator=stream(seed, "sums"))
+        if self.options.shift and not self.image_shape:
+            raise InputError("model.shift needs images; set image_shape.")
         counts = labels.train.bincount(minlength=len(self.classes))
         self.sum_logits[self._prior_at :][: len(counts)] = (counts + 1.0).log()
 
@@ -67,13 +70,16 @@ class RATClassifier(Replicated[ClassifierOptions]):
         if problem.recipe == "paper" and problem.paper_sizes:
             published = PUBLISHED.get(problem.name, PUBLISHED["mnist"])
             return PAPER | dict(zip((*SIZES, "keep_inputs", "keep_sums"), published, strict=True))
-        updates = 500 if problem.recipe == "quick" else min(15_000, max(1000, problem.n_rows // 3))
+        updates = 500 if problem.recipe == "quick" else min(9000, max(1000, problem.n_rows // 3))
         chosen = problem.batching(updates, 256) | {"patience": 40, "learning_rate": 0.03}
         if not problem.paper_sizes:
             smallest = 8 * self._replica_size(dict.fromkeys(self.widths, 5))
             chosen |= self.sizes_within(problem.budget or max(problem.ceiling, smallest))
-        if self.sizes and problem.image_shape and problem.recipe != "paper":
-            chosen["deviation"] = 2.5  # narrower leaves let one replica outvote the rest
+        # With any weight on log p(x), the leaves have to fit the pixels as they are.
+        if problem.image_shape and problem.recipe != "paper" and self.options.ce_weight == 1:
+            chosen["deviation"] = 2.5  # wide leaves keep the sums soft, which generalises better
+            if min(problem.image_shape[:2]) >= 16:
+                chosen |= {"shift": 0.5, "keep_inputs": 0.9}
         if problem.n_variables < 50:
             chosen["keep_inputs"] = 0.95  # few variables cannot stand in for one another
         return chosen | (PAPER if problem.recipe == "paper" else {})
@@ -101,6 +107,8 @@ class RATClassifier(Replicated[ClassifierOptions]):
     def update(self, generator: torch.Generator, *batch: Tensor) -> Tensor:
         """∂(-loss) / ∂ log S_c = λ·([c = y] - p(c | x)) + (1 - λ)·p(c | x) / variables."""
         (rows, labels), options = batch, self.options
+        if options.shift and self.image_shape:
+            rows = shifted(rows, self.image_shape, options.shift, generator)
         if options.keep_inputs < 1:
             rows = hide(rows, uniform_like(rows, generator) >= options.keep_inputs)
         truth = labels[:, None] == torch.arange(len(self.classes), device=labels.device)

@@ -72,10 +72,11 @@ class ClassifierOptions(CircuitOptions):
     ce_weight: float = Field(1.0, ge=0, le=1)  # λ
     keep_inputs: float = Field(0.7, gt=0, le=1)
     keep_sums: float = Field(1.0, gt=0, le=1)
+    shift: float = Field(0.0, ge=0, le=1)  # the share of training images moved by a pixel
     decay: bool = True
     learn_variance: bool = False
     deviation: PositiveFloat = 1.0  # of Gaussian leaves, in those of the data
-    sum_noise: PositiveFloat = 2.0  # at the start; deep layers of even sums pass no gradient
+    sum_noise: PositiveFloat = 1.5  # at the start; deep layers of even sums pass no gradient
 
 
 class ContrastiveOptions(ModelOptions):

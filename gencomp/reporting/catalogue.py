@@ -16,7 +16,14 @@ from gencomp.evaluation.ranking import Repeats
 from gencomp.evaluation.stored import FinishedRun, find_runs, is_trusted
 
 # The options that a label names first, where it must tell runs of one family apart.
-TELLING = ("region_graph", "n_components", "n_hidden", "ce_weight", "alpha", "epochs")
+TELLING = {
+    "region_graph": "{}",
+    "n_components": "K={}",
+    "n_hidden": "{} hidden",
+    "ce_weight": "λ={:g}",
+    "alpha": "α={:g}",
+    "epochs": "{} epochs",
+}
 TITLES = {"fashion": "Fashion-MNIST", "mnist": "MNIST"}
 
 
@@ -103,7 +110,7 @@ def _entries(runs: list[FinishedRun]) -> list[Entry]:
         for key in dict.fromkeys([*TELLING, *options]):
             same = [other for other in alike if other.get(key) == options.get(key)]
             if len(same) < len(alike):
-                words.append(options[key] if key == "region_graph" else f"{key}={options[key]}")
+                words.append(TELLING.get(key, key + "={}").format(options[key]))
             alike = same
         entry.label = " ".join(words) + f" ({entry.recipe})" * several_recipes
     return sorted(entries, key=lambda e: (e.runs.trusted, e.runs.mean()), reverse=True)

@@ -25,7 +25,7 @@ def selected(dataset: Dataset) -> list[Entry]:
 
 
 def _comparable(dataset: Dataset) -> list[Entry]:
-    """Each family's largest models, unless that would leave a handful of runs incomplete."""
+    """All of a handful of models; of more, those near the largest size."""
     entries = selected(dataset)
     largest = max(entry.parameters for entry in entries)
     return entries if len(entries) <= 8 else [e for e in entries if e.parameters > 0.6 * largest]
@@ -64,7 +64,8 @@ def _ranking(dataset: Dataset, entries: list[Entry], name: str, caption: str) ->
 
 
 def _capacity(dataset: Dataset) -> Chart:
-    entries = sorted(selected(dataset), key=lambda entry: entry.parameters)
+    # The larger last, and at one size the better on top.
+    entries = sorted(reversed(selected(dataset)), key=lambda entry: entry.parameters)
     shown = [entry for entry in entries if entry.family != "independent"] or entries
     figure, (axes,) = panels(height=3.6)
     for entry in shown:

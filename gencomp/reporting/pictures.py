@@ -48,10 +48,8 @@ def picture_lines(examples: Examples) -> dict[str, tuple[str, Lines]]:
 def grid(lines: Lines, title: str = "", palette: str | None = None) -> Figure:
     """With a palette, values are categories rather than grey levels."""
     columns = max(len(images) for _, images in lines)
-    size = (
-        1.0 + 0.55 * max(columns, 6),
-        0.3 * bool(title) + 0.6 * len(lines) * max(1, 6 / columns),
-    )
+    side, margin = max(0.55, 3.3 / columns), 0.3 + 0.07 * max(len(label) for label, _ in lines)
+    size = (margin + side * columns, 0.1 + 0.3 * bool(title) + 1.02 * side * len(lines))
     figure = Figure(figsize=size, layout="constrained")
     if title:
         figure.suptitle(title, fontsize=10, parse_math=False)

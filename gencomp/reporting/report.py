@@ -21,7 +21,7 @@ from gencomp.reporting.style import SETTINGS, Chart
 from gencomp.reporting.tables import Table, paper_tables, tables_of
 
 PAGE = "report.html"
-LATEX_WORDS = {"α": r"$\alpha$", "×": r"$\times$", "−": "$-$"}
+LATEX_WORDS = {"α": r"$\alpha$", "λ": r"$\lambda$", "×": r"$\times$", "−": "$-$"}
 
 
 class Section(NamedTuple):
