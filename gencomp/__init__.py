@@ -1,5 +1,6 @@
 """Compare generative models of binary data at the same parameter count."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from gencomp.models.spns import RATSPN, SPN
     from gencomp.reporting.catalogue import results
     from gencomp.settings import InputError
+
+# Threads that spin for long while waiting halve our speed on a busy machine. OpenMP reads this
+# when torch loads it.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 # Imported on first use, so that `--help` need not wait for torch.
 _HOMES = {

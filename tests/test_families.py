@@ -20,7 +20,7 @@ from gencomp.training import train
 
 N, BUDGET = 7, 130
 FAMILIES = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
-GENERATIVE = {"rat_classifier": {"ce_weight": 0.1}}
+GENERATIVE = {"rat_classifier": {"ce_weight": 0.0}}
 VARIANTS = [(name, GENERATIVE.get(name, {})) for name in FAMILIES]
 VARIANTS += [("spn", {"optimizer": "adam", "learning_rate": 0.03}), ("mixture", {"batch_size": 50})]
 ROWS = clustered_rows(400, N)

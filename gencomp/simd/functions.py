@@ -48,5 +48,4 @@ def uniforms(key: Any, first: Any) -> Any:
     x = (load(_LANE_NUMBERS, 0, 32) + first) * 0x9E3779B1 + key
     x = (x ^ (x >> 16)) * 0x21F0AAAD + (key >> np.uint64(32))
     x = (x ^ (x >> 15)) * 0x735A2D97
-    x = x ^ (x >> 15)
     return to_float(x >> 9) * 2.0**-23 + 2.0**-24

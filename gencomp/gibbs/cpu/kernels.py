@@ -90,8 +90,8 @@ def _excess(layer: Any, chains: Any, chain: int, unit: int) -> Any:
 
 @helper
 def _inverse_probability(layer: Any, chains: Any, chain: int, unit: int, beta: float) -> Any:
-    log_odds = _excess(layer, chains, chain, unit) * beta + _biases(layer.base, chain, unit)
-    return exp2(0.0 - log_odds) + 1.0
+    against = _excess(layer, chains, chain, unit) * -beta - _biases(layer.base, chain, unit)
+    return exp2(against) + 1.0
 
 
 @helper
