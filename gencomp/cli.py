@@ -43,7 +43,7 @@ def command(name: str) -> Callable[[], None]:
             import_module(f"gencomp.jobs.{name}").main(values, _chosen_folder())
         except Exception as error:
             sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
-            if not (sweeping or isinstance(error, EXPECTED)):
+            if not (sweeping or isinstance(error, EXPECTED) or "out of memory" in str(error)):
                 raise
             _complain(error)  # at once, as a sweep goes on and later shows only its first failure
             if not sweeping:
