@@ -4,11 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from matplotlib.ticker import EngFormatter, NullFormatter
-
 from gencomp.reporting.catalogue import Dataset, Entry
 from gencomp.reporting.published import published
-from gencomp.reporting.style import Chart, add_legend, colour, mark, name_rows, panels
+from gencomp.reporting.style import (
+    Chart,
+    add_legend,
+    colour,
+    count_along_x,
+    mark,
+    name_rows,
+    panels,
+)
 from gencomp.reporting.tables import TEST
 
 ESS = "log_z.ess_percent"
@@ -36,6 +42,7 @@ def _budgets(dataset: Dataset, entries: list[Entry]) -> Chart:
     name_rows(sizes, [budget.format(e.label, **e.result["log_z"]["budget"]) for e in entries])
     sizes.set(xlim=(0, 102), xlabel="ESS, % of chains", title=dataset.title)
     values.set(xlabel="log Z, less the longest run's")
+    values.locator_params(axis="x", nbins=4)
     add_legend(figure)
     caption = "Each budget, as temperatures × chains × sweeps (Figures 18 and A5a)."
     return Chart(f"budgets-{dataset.slug}", caption, figure)
@@ -51,8 +58,8 @@ def _convergence(dataset: Dataset, entries: list[Entry]) -> Chart:
     for entry in entries:
         mark(by_work, entry.value("log_z.work"), entry.value(ESS), entry.family, entry.kind)
         mark(by_size, entry.value(ESS), entry.value("log_z.spread"), entry.family, entry.kind)
-    by_work.set(xscale="log", xlabel="sweeps of a chain", ylabel="ESS, %", title=dataset.title)
-    by_work.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
+    by_work.set(ylabel="ESS, %", ylim=(0, 105), title=dataset.title)
+    count_along_x(by_work, "sweeps of a chain")
     by_size.set(xlabel="ESS, %", ylabel="s.d. of log Z across repeats", xlim=(0, 102))
     by_size.set_ylim(bottom=0)
     add_legend(figure)
@@ -61,13 +68,10 @@ def _convergence(dataset: Dataset, entries: list[Entry]) -> Chart:
 
 
 def _lengths(dataset: Dataset, entries: list[Entry]) -> Chart:
-    quantities = {
-        "test log-likelihood": TEST,
-        "left, % wrong": "completion.left.marginals",
-        "bottom, % wrong": "completion.bottom.marginals",
-        "reconstruction, %": "reconstruction",
-        "ESS, %": ESS,
-    }
+    masks = entries[0].result["completion"]
+    quantities = {"test log-likelihood": TEST}
+    quantities |= {f"{mask}, % wrong": f"completion.{mask}.marginals" for mask in masks}
+    quantities |= {"reconstruction, %": "reconstruction", "ESS, %": ESS}
     figure, row = panels(len(quantities), 8.4, 1.7, sharey=True)
     for axes, (label, quantity) in zip(row, quantities.items(), strict=True):
         for place, entry in enumerate(entries):
@@ -77,6 +81,8 @@ def _lengths(dataset: Dataset, entries: list[Entry]) -> Chart:
                 mark(axes, published(dataset, entry, quantity), place, entry.family, "paper")
         axes.set(xlabel=label)
         axes.margins(x=0.15)
+        axes.locator_params(axis="x", nbins=3)
+    row[-1].set_xlim(0, 105)
     name_rows(row[0], [f"{entry.result['options']['epochs']} epochs" for entry in entries])
     figure.suptitle(dataset.title, fontsize=9.5)
     add_legend(figure)

@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
-
 from gencomp.reporting.catalogue import Dataset, Entry
 from gencomp.reporting.published import published
-from gencomp.reporting.style import Chart, add_legend, colour, mark, name_rows, panels
+from gencomp.reporting.style import (
+    Chart,
+    add_legend,
+    colour,
+    count_along_x,
+    mark,
+    name_rows,
+    panels,
+)
 from gencomp.reporting.tables import TEST
 
 NATS = "test log-likelihood, nats"
@@ -77,12 +83,8 @@ def _capacity(dataset: Dataset) -> Chart:
         axes.plot(list(line), list(line.values()), color=colour(family), linewidth=0.8)
     if mixtures := [entry.runs.mean() for entry in shown if entry.family == "mixture"]:
         axes.axhline(max(mixtures), color=colour("mixture"), linestyle=":", label="best mixture")
-    axes.set(xscale="log", xlabel="parameters", ylabel=NATS, title=dataset.title)
-    axes.xaxis.set(
-        major_locator=LogLocator(subs=(1, 2, 5)),
-        major_formatter=EngFormatter(sep=""),
-        minor_formatter=NullFormatter(),
-    )
+    axes.set(ylabel=NATS, title=dataset.title)
+    count_along_x(axes, "parameters")
     add_legend(figure, dict.fromkeys(entry.family for entry in shown))
     return Chart(f"capacity-{dataset.slug}", "Likelihood against size (Figure 14).", figure)
 

@@ -48,7 +48,7 @@ def picture_lines(examples: Examples) -> dict[str, tuple[str, Lines]]:
 def grid(lines: Lines, title: str = "", palette: str | None = None) -> Figure:
     """With a palette, values are categories rather than grey levels."""
     columns = max(len(images) for _, images in lines)
-    side, margin = max(0.55, 3.3 / columns), 0.3 + 0.07 * max(len(label) for label, _ in lines)
+    side, margin = max(0.55, 3.3 / columns), 0.3 + 0.08 * max(len(label) for label, _ in lines)
     size = (margin + side * columns, 0.1 + 0.3 * bool(title) + 1.02 * side * len(lines))
     figure = Figure(figsize=size, layout="constrained")
     if title:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 SETTINGS = {
     "font.size": 9, "axes.titlesize": 9.5, "axes.spines.top": False, "axes.spines.right": False,
@@ -61,6 +62,13 @@ def add_legend(figure: Figure, families: Iterable[str] = ()) -> None:
             grey: dict[str, Any] = {"color": "#555555", "linestyle": ""}
             handles[kind] = Line2D([], [], **grey | look)
     figure.legend(handles.values(), handles, loc="outside right upper")
+
+
+def count_along_x(axes: Axes, label: str) -> None:
+    """A logarithmic axis that is labelled even where it spans less than a decade."""
+    axes.set(xscale="log", xlabel=label)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
 
 
 def name_rows(axes: Axes, labels: list[str]) -> None:
