@@ -103,4 +103,6 @@ def log_z(path):
         lambda: found.append(gencomp.log_partition(rbm, rows, target_error=error)), 3
     )
     print(f"rbms: log Z = {ratio + peer.ref_log_z():.2f} ± {error:.2f}; gencomp: {found[-1]}")
-    yield "Checked log Z", ours, {"rbms": theirs}
+    yield "Checked log Z, to their error or less", ours, {"rbms": theirs}
+    chains_needed = (error / found[-1].standard_error) ** 2
+    yield "The same, their chains scaled up to our error", ours, {"rbms": theirs * chains_needed}

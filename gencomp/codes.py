@@ -31,14 +31,16 @@ def chunks(rows: Tensor, width: int = 0) -> tuple[Tensor, ...]:
 
 def by_chunks(function: Callable[[Tensor], Tensor], rows: Tensor, width: int = 0) -> Tensor:
     """Apply `function` piece by piece, so that only the answer grows with the number of rows."""
-    answer, done = None, 0
-    for chunk in chunks(rows, width):
+    answer, done, pieces = None, 0, chunks(rows, width)
+    if len(pieces) == 1:
+        return function(rows).clone(memory_format=torch.contiguous_format)
+    for chunk in pieces:
         part = function(chunk)
         if answer is None:
             answer = part.new_empty(len(rows), *part.shape[1:])
         answer[done : done + len(part)] = part
         done += len(part)
-    assert answer is not None  # even no rows split into one piece
+    assert answer is not None
     return answer
 
 
@@ -67,7 +69,7 @@ def to_codes(values: Any, sizes: Sequence[int] | None = None) -> Tensor:
         return rows.to(torch.uint8)
     if sizes is not None and len(sizes) != rows.shape[1]:
         raise InputError(f"The rows have {rows.shape[1]} variables; the model has {len(sizes)}.")
-    limits = torch.tensor(sizes or [2] * rows.shape[1])
+    limits = torch.tensor(sizes) if sizes else torch.full(rows.shape[1:], 2)
 
     def encode(chunk: Tensor) -> Tensor:
         chunk = chunk.float()

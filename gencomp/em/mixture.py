@@ -1,5 +1,7 @@
 """A mixture of Bernoullis as tensor functions: p(x) = Σ_k π_k Π_i μ_ki^x_i (1 - μ_ki)^(1 - x_i)."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -28,7 +30,8 @@ class Components:
 def normalise(log_joint: Tensor) -> tuple[Tensor, Tensor]:
     """Responsibilities, written over `log_joint`, and each row's log-probability in float64."""
     top = log_joint.amax(dim=1, keepdim=True)
-    shares = log_joint.sub_(top).clamp_(min=-40).exp_()  # lower numbers would be slow, and no use
+    # exp2 is faster than exp. Lower numbers than these would be slow, and no use.
+    shares = log_joint.sub_(top).clamp_(min=-40).mul_(math.log2(math.e)).exp2_()
     total = shares.sum(dim=1, keepdim=True)
     return shares.div_(total), (top.double() + total.log()).squeeze(1)
 

@@ -6,13 +6,15 @@ import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gencomp.simd.jit import helper, kernel, serial, use_torch_threads
 from gencomp.simd.lanes import bits_below, full, load, store
 
 BLOCK = 64  # columns summed in registers
-GROUP = 3  # rows of the matrix whose seven sums are tabulated
-GROUPS_AT_ONCE = 176  # their table stays in L2
+GROUP = 4  # rows of the matrix whose sums are tabulated
+SUMS = 2**GROUP - 1
+GROUPS_AT_ONCE = 68  # their table stays in L2
 FEWEST_ROWS = 256  # that repay the tables
 
 
@@ -22,20 +24,20 @@ def binary_product(bits: Tensor, matrix: Tensor) -> Tensor:
         return bits.to(matrix) @ matrix
     product = torch.empty(len(bits), matrix.shape[1])
     threads = use_torch_threads()
-    _product(bits.contiguous().numpy(), matrix.contiguous().numpy(), product.numpy(), threads)
+    padded = pad(bits, (0, spare)) if (spare := -bits.shape[1] % GROUP) else bits
+    words = padded.contiguous().numpy().view(np.uint32)  # a group of bytes each
+    _product(words, matrix.contiguous().numpy(), product.numpy(), threads)
     return product
 
 
 @serial
-def _list_entries(bits: Any, first_group: int, entries: Any) -> int:
+def _list_entries(words: Any, first_group: int, entries: Any) -> int:
     """Where in the table a row's sums are."""
-    count, first = np.uint64(0), first_group * GROUP
-    for group in range(min(GROUPS_AT_ONCE, -((first - len(bits)) // GROUP))):
-        pattern = 0
-        for bit in range(GROUP):
-            at = first + group * GROUP + bit
-            pattern += int(at < len(bits) and bits[np.uint64(at)]) << bit
-        entries[count] = (group * 7 + pattern - 1) * BLOCK
+    count = np.uint64(0)
+    for group in range(min(GROUPS_AT_ONCE, len(words) - first_group)):
+        # The multiplication gathers the low bits of four bytes.
+        pattern = (np.int64(words[np.uint64(first_group + group)]) * 0x01020408 >> 24) & SUMS
+        entries[count] = (group * SUMS + pattern - 1) * BLOCK
         count += np.uint64(pattern > 0)
     return int(count)
 
@@ -44,7 +46,7 @@ def _list_entries(bits: Any, first_group: int, entries: Any) -> int:
 def _tabulate(matrix: Any, first_group: int, column: int, table: Any) -> None:
     for row in range(first_group * GROUP, min(len(matrix), (first_group + GROUPS_AT_ONCE) * GROUP)):
         lanes = load(matrix, row * matrix.shape[1] + column, BLOCK)
-        at, bit = (row // GROUP - first_group) * 7 - 1, 1 << row % GROUP
+        at, bit = (row // GROUP - first_group) * SUMS - 1, 1 << row % GROUP
         store(table, (at + bit) * BLOCK, lanes)
         for lower in range(1, bit):
             store(
@@ -53,28 +55,28 @@ def _tabulate(matrix: Any, first_group: int, column: int, table: Any) -> None:
 
 
 @serial
-def _product_of_rows(bits: Any, matrix: Any, product: Any) -> None:
-    width, spare = matrix.shape[1], np.empty(7 * GROUPS_AT_ONCE * BLOCK + 16, np.float32)
+def _product_of_rows(words: Any, matrix: Any, product: Any) -> None:
+    width, spare = matrix.shape[1], np.empty(SUMS * GROUPS_AT_ONCE * BLOCK + 16, np.float32)
     table = spare[-(np.int64(spare.ctypes.data) // 4) % 16 :]  # aligned to a cache line
     entries, counts = (
-        np.empty((len(bits), GROUPS_AT_ONCE), np.uint32),
-        np.empty(len(bits), np.int64),
+        np.empty((len(words), GROUPS_AT_ONCE), np.uint32),
+        np.empty(len(words), np.int64),
     )
-    tail = np.empty((len(bits), BLOCK), np.float32)  # the last block may overlap the one before
+    tail = np.empty((len(words), BLOCK), np.float32)  # the last block may overlap the one before
     for first_group in range(0, -(-len(matrix) // GROUP), GROUPS_AT_ONCE):
-        for row in range(len(bits)):
-            counts[row] = _list_entries(bits[row], first_group, entries[row])
+        for row in range(len(words)):
+            counts[row] = _list_entries(words[row], first_group, entries[row])
         for column in range(0, width, BLOCK):
             last = column + BLOCK > width
             _tabulate(matrix, first_group, width - BLOCK if last else column, table)
             target, stride, start = (tail, BLOCK, 0) if last else (product, width, column)
-            for row in range(len(bits)):
+            for row in range(len(words)):
                 at = row * stride + start
                 total = load(target, at, BLOCK) if first_group else full(0, BLOCK)
                 for entry in range(counts[row]):
                     total += load(table, entries[row, np.uint64(entry)], BLOCK)
                 store(target, at, total)
-    for row in range(len(bits) if width % BLOCK else 0):
+    for row in range(len(words) if width % BLOCK else 0):
         store(product, (row + 1) * width - BLOCK, load(tail, row * BLOCK, BLOCK))
 
 
@@ -84,10 +86,10 @@ def _part(thread: int, threads: int, size: int) -> Any:
 
 
 @kernel
-def _product(bits: Any, matrix: Any, product: Any, threads: int) -> None:
+def _product(words: Any, matrix: Any, product: Any, threads: int) -> None:
     for thread in prange(threads):
-        first, last = _part(thread, threads, len(bits))
-        _product_of_rows(bits[first:last], matrix, product[first:last])
+        first, last = _part(thread, threads, len(words))
+        _product_of_rows(words[first:last], matrix, product[first:last])
 
 
 @serial
