@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -5,10 +7,13 @@ from oracles import clustered_rows, hide
 
 import gencomp
 from gencomp import Mixture
+from gencomp.callbacks import history
 from gencomp.codes import to_codes
 from gencomp.data.splits import Batches, Rows, Splits
 from gencomp.em import mixture
 from gencomp.em.loop import EM, ConvergenceWarning
+from gencomp.models.base import VALIDATION
+from gencomp.training import train
 
 ROWS = clustered_rows(300, 10)
 
@@ -128,3 +133,22 @@ def test_bic_counts_free_parameters_and_finds_the_number_of_clusters():
     bics = [model.bic(ROWS) for model in models]
     assert bics[1] == pytest.approx(-600 * models[1].likelihood(ROWS).mean + 32 * np.log(300))
     assert bics[1] == min(bics)
+
+
+def test_an_epochs_time_includes_the_em_step_and_not_validation(monkeypatch):
+    clock = [0.0]
+
+    def ticking(seconds, method):
+        def tick(*arguments):
+            clock[0] += seconds
+            return method(*arguments)
+
+        return tick
+
+    monkeypatch.setattr(history, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(Mixture, "e_step", ticking(1, Mixture.e_step))
+    monkeypatch.setattr(Mixture, "_log_prob", ticking(100, Mixture._log_prob))
+    model, data = Mixture(epochs=3, tolerance=0, restarts=1), Splits(Rows(*[to_codes(ROWS)] * 3))
+    model.prepare(data)
+    train(model, data, callbacks=[record := history.History(VALIDATION)])
+    assert record.state["seconds"] == [1, 1, 1] and len(record.state["curve"]) == 3

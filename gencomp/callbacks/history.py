@@ -9,15 +9,20 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 class History(Callback):
     def __init__(self, metric: str) -> None:
         self.metric = metric
+        self.started: float | None = None
         self.state: dict[str, list[Any]] = {"curve": [], "seconds": []}
 
     def on_train_epoch_start(self, trainer: Trainer, model: LightningModule) -> None:
         self.started = time.perf_counter()
 
-    def on_train_batch_end(self, trainer: Trainer, model: LightningModule, *_: Any) -> None:
-        if trainer.is_last_batch:
+    def on_train_epoch_end(self, trainer: Trainer, model: LightningModule) -> None:
+        if self.started is not None:
             next(model.parameters()).flatten()[0].item()  # waits for the device
             self.state["seconds"].append(time.perf_counter() - self.started)
+        self.started = None
+
+    def on_validation_start(self, trainer: Trainer, model: LightningModule) -> None:
+        self.on_train_epoch_end(trainer, model)  # Lightning calls that only after validating
 
     def on_validation_end(self, trainer: Trainer, model: LightningModule) -> None:
         if self.metric in trainer.callback_metrics and not trainer.sanity_checking:
