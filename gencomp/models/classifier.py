@@ -26,6 +26,7 @@ SIZES = ("depth", "n_replicas", "n_inputs", "n_sums")
 # Peharz et al. (2020): D, R, I and S, and the shares that dropout keeps of inputs and products.
 PUBLISHED = {"mnist": (3, 30, 25, 20, 0.75, 1.0), "fashion": (4, 10, 15, 10, 0.75, 0.5)}
 PAPER = {"learning_rate": 1e-3, "batch_size": 100, "epochs": 200, "decay": False, "sum_noise": 0.1}
+GREY_FASHION = {"deviation": 3, "sum_noise": 2.5, "shift": 0.4, "keep_inputs": 0.95, "epochs": 70}
 
 
 class RATClassifier(Replicated[ClassifierOptions]):
@@ -80,6 +81,8 @@ class RATClassifier(Replicated[ClassifierOptions]):
             chosen["deviation"] = 2.5  # wide leaves keep the sums soft, which generalises better
             if min(problem.image_shape[:2]) >= 16:
                 chosen |= {"shift": 0.5, "keep_inputs": 0.9}
+            if (problem.name, problem.recipe) == ("fashion", "tuned") and self.sizes:
+                chosen |= GREY_FASHION
         if problem.n_variables < 50:
             chosen["keep_inputs"] = 0.95  # few variables cannot stand in for one another
         return chosen | (PAPER if problem.recipe == "paper" else {})

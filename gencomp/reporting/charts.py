@@ -70,8 +70,7 @@ def _ranking(dataset: Dataset, entries: list[Entry], name: str, caption: str) ->
 
 
 def _capacity(dataset: Dataset) -> Chart:
-    # The larger last, and at one size the better on top.
-    entries = sorted(selected(dataset)[::-1], key=lambda entry: entry.parameters)
+    entries = sorted(selected(dataset), key=lambda entry: (entry.parameters, entry.runs.mean()))
     shown = [entry for entry in entries if entry.family != "independent"] or entries
     figure, (axes,) = panels(height=3.6)
     for entry in shown:

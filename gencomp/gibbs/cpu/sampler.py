@@ -35,8 +35,9 @@ class CPUSampler(Sampler):
         floats[2, :, :size] = biases - bases + step * rounded.centres
         idle_input = np.zeros(padded(size), rounded.weights.dtype)
         idle_input[:size] = -rounded.centres
-        bases, excess, offset = floats
-        return Layer(rounded.weights, rounded.links, idle_input, bases, excess, offset, step, size)
+        return Layer(
+            rounded.weights, rounded.links, idle_input, floats[0], floats[1], floats[2], step, size
+        )
 
     def sampled_machine(self) -> Machine:
         return self.machine.map(self.rounded.values).with_biases(self.machine.double().biases)
