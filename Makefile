@@ -8,7 +8,7 @@ compare: $(VENV)/installed
 	$(BIN)/python -m gencomp.compare data=fashion recipe=quick
 
 test: $(VENV)/installed
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

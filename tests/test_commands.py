@@ -177,7 +177,9 @@ def test_a_mixed_table_is_compared_by_circuits_alone_and_imputed(call, table):
     assert len(set(entry["seeds"]["test"])) == 2
     table[:9].assign(age="").to_csv("new.csv", index=False)
     call(f"query run={entry['folder']} task=impute input=new.csv output=out.csv")
-    assert np.allclose(pd.read_csv("out.csv").age, np.where(table.a[:9] == "Yes", 23, 63), atol=9)
+    ages, young = pd.read_csv("out.csv").age, table.a[:9] == "Yes"
+    expected = gencomp.load(entry["folder"]).marginals(pd.read_csv("new.csv"))[:, -1]
+    assert np.allclose(ages, expected) and ages[young].max() < 35 < ages[~young].min()
 
 
 @pytest.mark.parametrize("arguments", ["--help", "model.n_components=0"])

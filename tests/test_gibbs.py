@@ -125,7 +125,9 @@ def test_threads_do_not_change_the_chains():
         generator = torch.Generator().manual_seed(0)
         return CPUSampler(machine).run(torch.zeros(301, 40), generator, 5).states
 
-    assert torch.equal(run(1), run(threads))
+    alone, together = run(1), run(2)
+    torch.set_num_threads(threads)
+    assert torch.equal(alone, together)
 
 
 def test_diverged_weights_are_named():
