@@ -83,8 +83,8 @@ class RATClassifier(Replicated[ClassifierOptions]):
                 chosen |= {"shift": 0.5, "keep_inputs": 0.9}
             if (problem.name, problem.recipe) == ("fashion", "tuned") and self.sizes:
                 chosen |= GREY_FASHION
-        if problem.n_variables < 16:
-            chosen["sum_noise"] = 0.1  # the network is shallow, and uneven sums only hinder it
+        if problem.n_variables < 16:  # the network is shallow, and noise barely parts its leaves
+            chosen |= {"start": "rows", "sum_noise": 0.1}
         if problem.n_variables < 50:
             chosen["keep_inputs"] = 0.95  # few variables cannot stand in for one another
         return chosen | (PAPER if problem.recipe == "paper" else {})
