@@ -1,6 +1,6 @@
 """Every family at widths and densities that nothing was tuned to, and the kernels beside torch.
 
-python -m benchmarks.wide
+python -m benchmarks.wide [WIDTH ...]
 """
 
 import subprocess
@@ -9,7 +9,6 @@ import tempfile
 import warnings
 
 import numpy as np
-import pandas as pd
 import torch
 
 import gencomp
@@ -96,23 +95,27 @@ def command_seconds(rows):
         }
 
 
+def show(wanted, title, numbers):
+    if wanted:
+        print(f"{title}: " + ", ".join(f"{k} {v:.3g}" for k, v in numbers.items()), flush=True)
+
+
 def main():
     warnings.simplefilter("ignore")  # three epochs converge to nothing
-    seconds, ratios, commands = {}, {}, {}
-    for width in (WIDTHS[0], *WIDTHS):  # the first round loads the kernels, and is overwritten
+    warm = False
+    for width in [WIDTHS[0], *(map(int, sys.argv[1:]) if sys.argv[1:] else WIDTHS)]:
         for density in DENSITIES:
             rows, labels = made_up(width, density)
             models = {name: family_named(name)(epochs=3) for name in BUILT_IN}
             for name in ("rbm", "bm"):
                 models[name] = family_named(name)(epochs=3, balancing_rounds=0)
             for name, model in models.items():
-                seconds[name, width, density] = python_seconds(model, rows, labels)
-            ratios[width, density] = ratios_to_torch(models, rows)
-        commands[width] = command_seconds(rows)
-    print(f"Seconds, for {ROWS} rows and {ASKED} queries:")
-    print(pd.DataFrame(seconds).T.sort_index().round(3).to_string())
-    print(f"Times as fast as plain torch:\n{pd.DataFrame(ratios).T.round(1)}")
-    print(f"Seconds from the command line:\n{pd.DataFrame(commands).T.round(1)}")
+                show(warm, f"{width}, {density}, {name}, s", python_seconds(model, rows, labels))
+            if not warm:  # the first round only loads the kernels
+                break
+            show(warm, f"{width}, {density}, times torch's speed", ratios_to_torch(models, rows))
+        show(warm, f"{width}, commands, s", command_seconds(rows) if warm else {})
+        warm = True
 
 
 if __name__ == "__main__":
