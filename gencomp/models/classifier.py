@@ -72,7 +72,8 @@ class RATClassifier(Replicated[ClassifierOptions]):
             published = PUBLISHED.get(problem.name, PUBLISHED["mnist"])
             return PAPER | dict(zip((*SIZES, "keep_inputs", "keep_sums"), published, strict=True))
         updates = 500 if problem.recipe == "quick" else min(9000, max(1000, problem.n_rows // 3))
-        chosen = problem.batching(updates, 256) | {"patience": 40, "learning_rate": 0.03}
+        chosen: dict[str, Any] = {"patience": 40, "learning_rate": 0.03}
+        chosen |= problem.batching(updates, 256)
         if not problem.paper_sizes:
             smallest = 8 * self._replica_size(dict.fromkeys(self.widths, 5))
             chosen |= self.sizes_within(problem.budget or max(problem.ceiling, smallest))
