@@ -55,5 +55,6 @@ class Descending(Model[Options]):
 
     def log_training(self, log_likelihood: Tensor) -> None:
         """Only when a logger will write it: reading the number makes the host wait."""
-        if self.global_step % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if every and self.global_step % every == 0:
             self.log("train/log_likelihood", float(log_likelihood))
