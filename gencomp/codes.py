@@ -74,6 +74,10 @@ def to_codes(values: Any, sizes: Sequence[int] | None = None) -> Tensor:
     def encode(chunk: Tensor) -> Tensor:
         chunk = chunk.float()
         if sizes is None:
+            # NumPy compares several times faster than torch does.
+            ones = (cells := chunk.numpy()) == 1
+            if np.count_nonzero(ones) + np.count_nonzero(cells == 0) == cells.size:
+                return torch.from_numpy(ones).view(torch.uint8)
             wrong = (chunk * (1 - chunk)).abs_() > 0
         else:
             stray = (chunk < 0) | (chunk >= limits) | (chunk.frac() > 0)

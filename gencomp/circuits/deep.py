@@ -25,7 +25,7 @@ class Tree(NamedTuple):
 
     def states(self, scale: float) -> np.ndarray:
         states = np.maximum(1, (scale * np.minimum(self.bits, MOST_BITS) ** GROWTH).round())
-        states = np.where(states > 6, 3 * (states / 3).round(), states)  # the kernel sums in threes
+        states = np.where(states > 6, 3 * (states / 3).round(), states)  # suits the kernels
         states = np.minimum(states, self.most_states).astype(int)
         for halves in map(list, self.crossed.values()):
             states[halves] = states[halves].max()

@@ -96,7 +96,9 @@ class Bernoulli(Categorical):
         return (logs[..., 1] - logs[..., 0])[..., None]
 
     def gradient(self, counts: Tensor, means: Tensor, parameters: Tensor) -> Tensor:
-        return (counts[..., 1] * means[..., 0] - counts[..., 0] * means[..., 1])[..., None]
+        return (counts[..., 1:] * means[..., :1]).addcmul_(
+            counts[..., :1], means[..., 1:], value=-1
+        )
 
 
 class Gaussian(Family):

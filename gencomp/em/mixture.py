@@ -1,12 +1,11 @@
 """A mixture of Bernoullis as tensor functions: p(x) = Σ_k π_k Π_i μ_ki^x_i (1 - μ_ki)^(1 - x_i)."""
 
-import math
-
 import torch
 from torch import Tensor
 
 from gencomp.codes import MISSING, any_missing, chunks
 from gencomp.simd.products import add_sparse_product, binary_product
+from gencomp.simd.softmax import normalise
 
 MEAN_MARGIN = 1e-7  # keeps an unsmoothed mixture from scoring -∞
 NEGLIGIBLE = 2e-9  # responsibilities below this are left out of the counts
@@ -19,21 +18,16 @@ class Components:
         self.logits = (means.log().T - self.log_off).contiguous()
         self.bias = log_weights + self.log_off.sum(dim=0)
 
-    def log_joint(self, codes: Tensor) -> Tensor:
-        """(rows, components): log p(observed values, k)."""
+    def scores(self, codes: Tensor) -> Tensor:
+        """(rows, components): log p(observed values, k), less the `bias`."""
         if not any_missing(codes):
-            return binary_product(codes.view(torch.bool), self.logits).add_(self.bias)
-        joint = binary_product(codes == 1, self.logits).add_(self.bias)
-        return joint.sub_(binary_product(codes == MISSING, self.log_off))
+            return binary_product(codes.view(torch.bool), self.logits)
+        ones = binary_product(codes == 1, self.logits)
+        return ones.sub_(binary_product(codes == MISSING, self.log_off))
 
-
-def normalise(log_joint: Tensor) -> tuple[Tensor, Tensor]:
-    """Responsibilities, written over `log_joint`, and each row's log-probability in float64."""
-    top = log_joint.amax(dim=1, keepdim=True)
-    # exp2 is faster than exp. Lower numbers than these would be slow, and no use.
-    shares = log_joint.sub_(top).clamp_(min=-40).mul_(math.log2(math.e)).exp2_()
-    total = shares.sum(dim=1, keepdim=True)
-    return shares.div_(total), (top.double() + total.log()).squeeze(1)
+    def posterior(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """Responsibilities, and each row's log-probability in float64."""
+        return normalise(self.scores(codes), self.bias)
 
 
 def _add_counts(sums: Tensor, shares: Tensor, bits: Tensor) -> None:
@@ -50,7 +44,7 @@ def e_step(log_weights: Tensor, means: Tensor, codes: Tensor) -> tuple[Tensor, T
     rows = means.new_zeros(len(means), 1, dtype=torch.float64)
     ones, missing = means.new_zeros(2, *means.shape, dtype=torch.float64)
     for chunk in chunks(codes, len(means)):
-        shares, log_prob = normalise(components.log_joint(chunk))
+        shares, log_prob = components.posterior(chunk)
         log_probs.append(log_prob)
         rows += shares.sum(dim=0)[:, None]
         if gaps := any_missing(chunk):
@@ -63,13 +57,15 @@ def _columns(counts: Tensor) -> tuple[Tensor, ...]:
     return tuple(counts.tensor_split([1, 1 + counts.shape[1] // 2], dim=1))
 
 
-def m_step(counts: Tensor, alpha: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+def m_step(
+    counts: Tensor, alpha: float, generator: torch.Generator, keep_empty: bool = False
+) -> tuple[Tensor, Tensor]:
     """π = n / N and μ = (c + α) / (n + 2α). An empty component takes half of a large one."""
     rows, ones, missing = _columns(counts)
     observed = (rows - missing).clamp(min=1e-12)
     means = ((ones + alpha) / (observed + 2 * alpha)).float()
     sizes = rows[:, 0].clamp(min=1e-12)
-    empty = (sizes < EMPTY).nonzero()[:, 0]
+    empty = (sizes < (0 if keep_empty else EMPTY)).nonzero()[:, 0]
     large = sizes.argsort(descending=True, stable=True)[: min(len(empty), int((sizes >= 2).sum()))]
     empty, halved = empty[: len(large)], means[large]
     jitter = torch.rand(halved.shape, generator=generator).to(means) - 0.5

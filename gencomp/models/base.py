@@ -88,7 +88,7 @@ class Model(LightningModule, ABC, Generic[Options]):
     def __init__(self, **options: Any) -> None:
         super().__init__()
         self.options = self.options_class.parse(options, "model.")
-        self.given = self.options.model_dump(exclude_unset=True)
+        self.given = {key: own for key, own in self.options if key in self.options.model_fields_set}
         self.automatic_optimization = False
         self.n_variables, self.seed = 0, 0
         self.image_shape: tuple[int, ...] | None = None

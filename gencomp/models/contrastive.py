@@ -164,12 +164,20 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
         swept = self._advance(
             sampler, self.chains if options.persistent else data.states, generator
         )
-        kept = torch.arange(len(self.chains), device=self.device) % len(swept.states)
-        self.chains.copy_(swept.states if options.persistent else swept.states[kept])
-        self.hidden_rates.lerp_(data.hidden.mean(dim=0), 0.01)
-        centres = torch.cat([self.visible_rates, self.hidden_rates]) * options.centred
-        model = Phase(swept.states, swept.hidden_field.sigmoid_())
-        self._step(loss_gradient(sampler.machine, data, model, centres), centres)
+        ends = swept.states
+        if not options.persistent:
+            ends = ends[torch.arange(len(self.chains), device=self.device) % len(ends)]
+        self.chains.copy_(ends)
+        model, centres = Phase(swept.states, swept.hidden_field.sigmoid_()), None
+        if options.centred:
+            self.hidden_rates.lerp_(data.hidden.mean(dim=0), 0.01)
+            centres = torch.cat([self.visible_rates, self.hidden_rates])
+        self._set_gradients(loss_gradient(sampler.machine, data, model, centres))
+        if centres is not None:
+            _shift_biases(sampler.machine, centres, +1)  # the gradient is for centred biases
+        self.trainer.optimizers[0].step()
+        if centres is not None:
+            _shift_biases(self.machine, centres, -1)
 
     def _positive_phase(self, sampler: Sampler, batch: Tensor, generator: torch.Generator) -> Phase:
         swept = sampler.run(self.completed(sampler, batch, generator), generator, sweeps=0)
@@ -187,28 +195,13 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
         swept = sampler.run(states, generator, IMPUTING_SWEEPS, held=codes != MISSING)
         return sampler.machine.visible_of(swept.states)
 
-    def _step(self, gradient: Machine, centres: Tensor) -> None:
+    def _set_gradients(self, gradient: Machine) -> None:
         options = self.options
         self.visible_bias.grad, self.hidden_bias.grad = gradient.biases
         for own, slope in zip(self.couplings, self._couplings(gradient), strict=True):
             own.grad = slope.add_(own.sign(), alpha=options.sparsity) if options.sparsity else slope
         if options.clip_norm:
             nn.utils.clip_grad_norm_(self.parameters(), options.clip_norm)
-
-        def shift_biases(sign: int) -> None:
-            if options.centred:
-                machine = self.machine
-                visible, hidden = centres[None].split(list(machine.weights.shape), dim=1)
-                fields = (
-                    machine.transposed().hidden_field(hidden, visible),
-                    machine.hidden_field(visible, hidden),
-                )
-                for bias, field in zip(machine.biases, fields, strict=True):
-                    bias.add_(field[0] - bias, alpha=sign)
-
-        shift_biases(+1)  # the gradient is for the biases of the centred energy
-        self.trainer.optimizers[0].step()
-        shift_biases(-1)
 
     def validation_step(self, batch: Tensor) -> None:
         if self.trainer.state.fn != "fit":
@@ -217,3 +210,14 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
             rows = spread(batch, 256 if any_missing(batch) else 2048)
             score = self._log_sums(rows, effort=0.1).mean().item() - self.running_log_z
             self.log(VALIDATION, score, batch_size=len(rows))
+
+
+def _shift_biases(machine: Machine, centres: Tensor, sign: int) -> None:
+    """From the plain energy's biases to the centred one's, or back."""
+    visible, hidden = centres[None].split(list(machine.weights.shape), dim=1)
+    fields = (
+        machine.transposed().hidden_field(hidden, visible),
+        machine.hidden_field(visible, hidden),
+    )
+    for bias, field in zip(machine.biases, fields, strict=True):
+        bias.add_(field[0] - bias, alpha=sign)

@@ -39,7 +39,7 @@ class Mixture(Model[MixtureOptions]):
         }
         if problem.recipe == "paper":
             alpha = 0.01 if problem.name == "mnist" else 0.1
-            return tuned | {"start": "uniform", "restarts": 1, "alpha": alpha}
+            return tuned | {"start": "uniform", "restarts": 1, "alpha": alpha, "keep_empty": True}
         if problem.recipe == "quick":
             epochs = min(100, max(6, int(1e9 / work)))
             return tuned | {"epochs": epochs, "tolerance": 0.0, "restarts": 1}
@@ -85,7 +85,8 @@ class Mixture(Model[MixtureOptions]):
         return mixture.e_step(self.log_weights, self.means, batch)
 
     def m_step(self, counts: Tensor, generator: torch.Generator) -> None:
-        log_weights, means = mixture.m_step(counts, self.options.alpha, generator)
+        options = self.options
+        log_weights, means = mixture.m_step(counts, options.alpha, generator, options.keep_empty)
         self.log_weights.copy_(log_weights)
         self.means.copy_(means)
 
@@ -103,22 +104,25 @@ class Mixture(Model[MixtureOptions]):
 
     def max_product(self, x: Any) -> Tensor:
         """Complete each row from its best component: an approximate most probable explanation."""
-        best = torch.maximum(self.means, 1 - self.means).log()
+        best, components = torch.maximum(self.means, 1 - self.means).log(), self._components
 
         def complete(codes: Tensor) -> Tensor:
-            scores = self._log_joint(codes) + (codes == MISSING).float() @ best.T
+            scores = (
+                components.scores(codes) + components.bias + (codes == MISSING).float() @ best.T
+            )
             return fill(codes, self.means[scores.argmax(dim=1)].round())
 
         return self._query(complete, self.encode(x))
 
-    def _log_joint(self, codes: Tensor) -> Tensor:
-        return mixture.Components(self.log_weights, self.means).log_joint(codes)
+    @property
+    def _components(self) -> mixture.Components:
+        return mixture.Components(self.log_weights, self.means)
 
     def _memberships(self, codes: Tensor) -> Tensor:
-        return mixture.normalise(self._log_joint(codes))[0]
+        return self._components.posterior(codes)[0]
 
     def _log_prob(self, codes: Tensor) -> Tensor:
-        return mixture.normalise(self._log_joint(codes))[1]
+        return self._components.posterior(codes)[1]
 
     def _means(self, codes: Tensor) -> Tensor:
         return (self._memberships(codes) @ self.means).clamp_(0, 1)

@@ -23,6 +23,8 @@ class MixtureOptions(ModelOptions):
     start: Literal["rows", "uniform"] = "rows"
     restarts: PositiveInt = 1
     tolerance: NonNegativeFloat = 1e-3
+    # A run is named by its options, so one that changes nothing stays out of them.
+    keep_empty: bool = Field(False, exclude_if=lambda keep: not keep)
 
 
 class CircuitOptions(ModelOptions):

@@ -7,6 +7,7 @@ AVX2, AVX-512, NEON). Offsets are flat, in elements, into C-contiguous arrays, a
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -108,6 +109,11 @@ def bits_below(_: Any, left: Any, right: Any) -> Any:
     return types.uint32(left, right), emit
 
 
+@instruction
+def count_bits(_: Any, word: Any) -> Any:
+    return word(word), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
 def _lanewise(on_floats: Callable[..., Any] | None, on_integers: str | None = None) -> Any:
     """A binary operation, either side of which may be a scalar."""
 
@@ -150,7 +156,13 @@ _define([operator.truediv], "fdiv", None)
 _define([operator.xor, operator.ixor], None, "xor")
 _define([operator.lshift], None, "shl")
 _define([operator.rshift], None, "lshr")
-maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+maximum = _lanewise(_larger)
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
@@ -162,11 +174,11 @@ def _fold(builder: Any, vector: Any, combine: Callable[..., Any], count: int) ->
     return vector
 
 
-def _reduction(name: str) -> Any:
+def _reduction(combine: Callable[..., Any]) -> Any:
     @instruction
     def reduce(_: Any, lanes: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            single = _fold(builder, values[0], getattr(builder, name), 1)
+            single = _fold(builder, values[0], partial(combine, builder), 1)
             return builder.extract_element(single, ir.IntType(32)(0))
 
         return lanes.dtype(lanes), emit
@@ -174,8 +186,9 @@ def _reduction(name: str) -> Any:
     return reduce
 
 
-total = _reduction("fadd")
-product = _reduction("fmul")
+total = _reduction(ir.IRBuilder.fadd)
+product = _reduction(ir.IRBuilder.fmul)
+largest = _reduction(_larger)
 
 
 @instruction
@@ -199,13 +212,15 @@ def eight_dots(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
                 term = builder.fmul(a, b, flags=["contract"])
                 dot = term if dot is None else builder.fadd(dot, term, flags=["contract"])
             sums.append(dot)
-        # Shuffles that stay inside 128-bit halves are the cheap ones, so only the last one crosses.
-        while len(sums) > 2:
-            within_halves = [0, 2, 8, 10, 4, 6, 12, 14]
-            sums = [
-                pair(a, b, within_halves, 1) for a, b in zip(sums[::2], sums[1::2], strict=True)
-            ]
-        return pair(sums[0], sums[1], [0, 1, 2, 3, 8, 9, 10, 11], 4)
+        # Only the last shuffle crosses the 128-bit halves. Adding neighbours would be simpler, but
+        # LLVM makes that a horizontal add, which is slow.
+        for even, gap in (
+            ([0, 8, 1, 9, 4, 12, 5, 13], 2),
+            ([0, 1, 8, 9, 4, 5, 12, 13], 2),
+            ([0, 1, 2, 3, 8, 9, 10, 11], 4),
+        ):
+            sums = [pair(a, b, even, gap) for a, b in zip(sums[::2], sums[1::2], strict=True)]
+        return sums[0]
 
     return Lanes(types.float32, 8)(array, types.intp, lanes), emit
 

@@ -8,20 +8,20 @@ from numba import prange
 from torch import Tensor
 from torch.nn.functional import pad
 
-from gencomp.simd.jit import helper, kernel, serial, use_torch_threads
+from gencomp.simd.jit import aligned, helper, kernel, part, serial, use_torch_threads
 from gencomp.simd.lanes import bits_below, full, load, store
 
 BLOCK = 64  # columns summed in registers
 GROUP = 4  # rows of the matrix whose sums are tabulated
-SUMS = 2**GROUP - 1
-GROUPS_AT_ONCE = 68  # their table stays in L2
+SUMS = 2**GROUP
+GROUPS_AT_ONCE = 64  # their table stays in L2
 FEWEST_ROWS = 256  # that repay the tables
 
 
 def binary_product(bits: Tensor, matrix: Tensor) -> Tensor:
     """bits @ matrix in float32, where `bits` is boolean."""
     if matrix.is_cuda or len(bits) < FEWEST_ROWS or min(matrix.shape) < BLOCK:
-        return bits.to(matrix) @ matrix
+        return bits.view(torch.uint8).to(matrix) @ matrix
     product = torch.empty(len(bits), matrix.shape[1])
     threads = use_torch_threads()
     padded = pad(bits, (0, spare)) if (spare := -bits.shape[1] % GROUP) else bits
@@ -36,30 +36,28 @@ def _list_entries(words: Any, first_group: int, entries: Any) -> int:
     count = np.uint64(0)
     for group in range(min(GROUPS_AT_ONCE, len(words) - first_group)):
         # The multiplication gathers the low bits of four bytes.
-        pattern = (np.int64(words[np.uint64(first_group + group)]) * 0x01020408 >> 24) & SUMS
-        entries[count] = (group * SUMS + pattern - 1) * BLOCK
+        pattern = (np.int64(words[np.uint64(first_group + group)]) * 0x01020408 >> 24) & SUMS - 1
+        entries[count] = (group * SUMS + pattern) * BLOCK
         count += np.uint64(pattern > 0)
     return int(count)
 
 
 @helper
-def _tabulate(matrix: Any, first_group: int, column: int, table: Any) -> None:
-    for row in range(first_group * GROUP, min(len(matrix), (first_group + GROUPS_AT_ONCE) * GROUP)):
-        lanes = load(matrix, row * matrix.shape[1] + column, BLOCK)
-        at, bit = (row // GROUP - first_group) * SUMS - 1, 1 << row % GROUP
-        store(table, (at + bit) * BLOCK, lanes)
-        for lower in range(1, bit):
-            store(
-                table, (at + bit + lower) * BLOCK, lanes + load(table, (at + lower) * BLOCK, BLOCK)
-            )
+def tabulate(matrix: Any, at: int, stride: int, n_rows: int, table: Any) -> None:
+    """Every sum of each four rows of a block of columns. The empty sums must be zero already."""
+    for row in range(n_rows):
+        lanes, bit = load(matrix, at + row * stride, BLOCK), 1 << row % GROUP
+        first = row // GROUP * SUMS * BLOCK
+        for lower in range(first, first + bit * BLOCK, BLOCK):
+            store(table, lower + bit * BLOCK, lanes + load(table, lower, BLOCK))
 
 
 @serial
 def _product_of_rows(words: Any, matrix: Any, product: Any) -> None:
-    width, spare = matrix.shape[1], np.empty(SUMS * GROUPS_AT_ONCE * BLOCK + 16, np.float32)
-    table = spare[-(np.int64(spare.ctypes.data) // 4) % 16 :]  # aligned to a cache line
+    width = matrix.shape[1]
+    table = aligned(np.zeros((SUMS * GROUPS_AT_ONCE + 1) * BLOCK, np.float32))
     entries, counts = (
-        np.empty((len(words), GROUPS_AT_ONCE), np.uint32),
+        np.empty((len(words), GROUPS_AT_ONCE), np.uint16),
         np.empty(len(words), np.int64),
     )
     tail = np.empty((len(words), BLOCK), np.float32)  # the last block may overlap the one before
@@ -68,7 +66,9 @@ def _product_of_rows(words: Any, matrix: Any, product: Any) -> None:
             counts[row] = _list_entries(words[row], first_group, entries[row])
         for column in range(0, width, BLOCK):
             last = column + BLOCK > width
-            _tabulate(matrix, first_group, width - BLOCK if last else column, table)
+            first_row = first_group * GROUP
+            n_rows = min(len(matrix) - first_row, GROUPS_AT_ONCE * GROUP)
+            tabulate(matrix, first_row * width + min(column, width - BLOCK), width, n_rows, table)
             target, stride, start = (tail, BLOCK, 0) if last else (product, width, column)
             for row in range(len(words)):
                 at = row * stride + start
@@ -80,15 +80,10 @@ def _product_of_rows(words: Any, matrix: Any, product: Any) -> None:
         store(product, (row + 1) * width - BLOCK, load(tail, row * BLOCK, BLOCK))
 
 
-@helper
-def _part(thread: int, threads: int, size: int) -> Any:
-    return np.int64(thread) * size // threads, (np.int64(thread) + 1) * size // threads
-
-
 @kernel
 def _product(words: Any, matrix: Any, product: Any, threads: int) -> None:
     for thread in prange(threads):
-        first, last = _part(thread, threads, len(words))
+        first, last = part(thread, threads, len(words))
         _product_of_rows(words[first:last], matrix, product[first:last])
 
 
@@ -109,7 +104,7 @@ def _add_to_sums(first: int, last: int, shares: Any, least: float, rows: Any, su
 @kernel
 def _add_weighted_rows(shares: Any, least: float, rows: Any, sums: Any, threads: int) -> None:
     for thread in prange(threads):
-        first, last = _part(thread, threads, len(sums))
+        first, last = part(thread, threads, len(sums))
         _add_to_sums(first, last, shares, least, rows, sums)
 
 

@@ -13,9 +13,10 @@ from gencomp.circuits.layout import FAN_IN, FIRST, KIND, LAST, LEAVES, WIDTH, La
 from gencomp.circuits.parameters import Table
 from gencomp.circuits.tasks import Outputs, Task
 from gencomp.draws import draw_seed
-from gencomp.simd.jit import aligned_zeros, use_torch_threads
+from gencomp.simd.jit import use_torch_threads
 
 OVERREACH = 8  # the counting kernel reads and writes whole blocks of eight
+WRITTEN_FIRST = ("values", "exponents", "factors")
 
 
 class CPUBackend:
@@ -42,7 +43,7 @@ class CPUBackend:
         n_rows = len(rows)
         threads = max(1, min(use_torch_threads(), math.ceil(n_rows / TILE)))
         n_counts = len(table.entries) if task.kind == tasks.COUNT else 0
-        counts = torch.zeros(threads, n_counts + OVERREACH)
+        counts = (torch.empty if n_rows else torch.zeros)(threads, n_counts + OVERREACH)
         means = torch.empty(n_rows if task.kind > tasks.COUNT else 0, rows.shape[1])
         root_inputs = torch.empty(n_rows if task.root_posterior else 0, self.root_size)
         answers = Answers(np.empty(n_rows), counts.numpy(), means.numpy(), root_inputs.numpy())
@@ -57,9 +58,13 @@ class CPUBackend:
             float(task.keep),
             task.kind,
             self.n_features // rows.shape[1],
+            threads * TILE,
         )
         memory = {
-            n: aligned_zeros((threads, size, TILE), torch.float32) for n, size in self.sizes.items()
+            name: (torch.empty if name in WRITTEN_FIRST else torch.zeros)(
+                threads, size, TILE
+            ).numpy()
+            for name, size in self.sizes.items()
         }
         seed = draw_seed(task.generator) if task.generator else 0
         run_rows(self.layout, job, Workspace(**memory), rows.contiguous().numpy(), seed, answers)

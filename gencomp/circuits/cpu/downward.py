@@ -27,7 +27,7 @@ from gencomp.circuits.layout import (
 )
 from gencomp.circuits.tasks import COUNT, MAXIMISE, SAMPLE
 from gencomp.simd.functions import stream_key
-from gencomp.simd.jit import helper, serial
+from gencomp.simd.jit import helper, leaf
 from gencomp.simd.lanes import eight_dots, full, load, maximum, store
 
 _FIRST_LANES = np.array([1] * 8 + [0] * 8, np.float32)  # a window on it masks a short last block
@@ -136,12 +136,15 @@ def _steer(job: Any, work: Any, first_row: int) -> None:
             )
 
 
-@serial
+@leaf
 def downward(layout: Any, job: Any, work: Any, key: Any, first_row: int, counts: Any) -> None:
     """Share the root's flow out. Each region's flows are cleared after use, for the next tile."""
     root = len(layout.regions) - 1
     for number in range(root, -1, -1):
         region, own_key = layout.regions[number], stream_key(key, number)
+        if job.task == COUNT and first_row < job.rows_at_once:  # cleared here, they stay in cache
+            for entry in range(region[WIDTH] * region[FAN_IN]):
+                counts[np.uint64(region[TABLE_AT] + entry)] = 0
         if region[KIND] == LEAVES and job.task == COUNT:
             fill_features(layout, region, work)
             _count(region, work, counts)

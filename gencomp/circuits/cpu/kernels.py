@@ -47,7 +47,7 @@ def _run_tiles(
     )  # fmt: skip
     flushing = flush_denormals(True)
     root = layout.regions[-1, UNITS_AT]
-    for first in range(thread * TILE, len(rows), len(shared.values) * TILE):
+    for first in range(thread * TILE, len(rows), job.rows_at_once):
         size, key = min(TILE, len(rows) - first), stream_key(seed, first)
         _load_tile(rows[first : first + size], job, work)
         upward(layout, job, work, key)

@@ -20,7 +20,7 @@ from gencomp.circuits.layout import (
 )
 from gencomp.circuits.tasks import DROPPED_LOG2
 from gencomp.simd.functions import exp2, uniforms
-from gencomp.simd.jit import helper, serial
+from gencomp.simd.jit import helper, leaf
 from gencomp.simd.lanes import (
     full,
     load,
@@ -31,7 +31,7 @@ from gencomp.simd.lanes import (
     to_float,
 )
 
-TILE = 32
+TILE, HALF = 32, 16
 
 
 class Job(NamedTuple):
@@ -45,6 +45,7 @@ class Job(NamedTuple):
     keep: float
     task: int
     features_a_column: int  # of the rows: 2 for binary codes, whose means are P(1) alone
+    rows_at_once: int  # a tile for each thread
 
 
 class Workspace(NamedTuple):
@@ -76,7 +77,7 @@ def add_row(array: Any, row: int, lanes: Any) -> None:
     put_row(array, row, get_row(array, row) + lanes)
 
 
-@serial
+@leaf
 def multiply(
     matrix: Any,
     at: int,
@@ -87,20 +88,35 @@ def multiply(
     target: Any,
     to: int,
 ) -> None:
-    """target[to + o] = Σ_i matrix[o, i] · source[source_at + i], three outputs at a time."""
+    """target[to + o] = Σ_i matrix[o, i] · source[source_at + i].
+
+    Six outputs of half a tile fill AVX2's registers. What is left goes in pairs, then alone.
+    """
     (n_outputs, n_inputs), (output_stride, input_stride) = shape, strides
-    for output in range(0, n_outputs - 2, 3):
-        first = second = third = full(0, TILE)
+    for output in range(0, n_outputs - 5, 6):
+        for half in range(0, TILE, HALF):
+            a = b = c = d = e = f = full(0, HALF)
+            for index in range(n_inputs):
+                lanes = load(source, (source_at + index) * TILE + half, HALF)
+                entry = at + output * output_stride + index * input_stride
+                a += lanes * matrix[np.uint64(entry)]
+                b += lanes * matrix[np.uint64(entry + output_stride)]
+                c += lanes * matrix[np.uint64(entry + 2 * output_stride)]
+                d += lanes * matrix[np.uint64(entry + 3 * output_stride)]
+                e += lanes * matrix[np.uint64(entry + 4 * output_stride)]
+                f += lanes * matrix[np.uint64(entry + 5 * output_stride)]
+            for row, sums in enumerate((a, b, c, d, e, f)):
+                store(target, (to + output + row) * TILE + half, sums)
+    for output in range(n_outputs - n_outputs % 6, n_outputs - 1, 2):
+        first = second = full(0, TILE)
         for index in range(n_inputs):
             lanes = get_row(source, source_at + index)
             entry = at + output * output_stride + index * input_stride
             first += lanes * matrix[np.uint64(entry)]
             second += lanes * matrix[np.uint64(entry + output_stride)]
-            third += lanes * matrix[np.uint64(entry + 2 * output_stride)]
         put_row(target, to + output, first)
         put_row(target, to + output + 1, second)
-        put_row(target, to + output + 2, third)
-    for output in range(n_outputs - n_outputs % 3, n_outputs):
+    for output in range(n_outputs - n_outputs % 2, n_outputs):
         first = full(0, TILE)
         for index in range(n_inputs):
             entry = at + output * output_stride + index * input_stride

@@ -19,7 +19,7 @@ from gencomp.circuits.cpu.tiles import (
 from gencomp.circuits.layout import FAN_IN, KIND, LEAVES, TABLE_AT, UNITS_AT, WIDTH
 from gencomp.circuits.tasks import MAXIMISE
 from gencomp.simd.functions import exp2, nearest_integer, stream_key
-from gencomp.simd.jit import helper, serial
+from gencomp.simd.jit import helper, leaf
 from gencomp.simd.lanes import full, maximum, minimum
 
 
@@ -32,7 +32,7 @@ def _maximise(weights: Any, region: Any, work: Any) -> None:
         put_row(work.values, region[UNITS_AT] + unit, best)
 
 
-@serial
+@leaf
 def upward(layout: Any, job: Any, work: Any, key: Any) -> None:
     for number, region in enumerate(layout.regions):
         at, width, fan_in = region[UNITS_AT], region[WIDTH], region[FAN_IN]

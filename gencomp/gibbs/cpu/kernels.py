@@ -1,19 +1,16 @@
-"""The compiled Gibbs sweep.
-
-Few units of a trained machine change in a sweep. Each chain therefore keeps every unit's input
-as an integer, and adds only the weight rows of the units that flipped. Integer sums never drift,
-however long a chain runs. States are bits, 32 to a word.
-"""
+"""The compiled Gibbs sweep: draws, and the importance weights of annealing."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import prange
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from gencomp.gibbs.cpu.inputs import follow_link, make_scratch, tell
+from gencomp.gibbs.cpu.state import BLOCK, WORD, Chains, Ends, Layer, Sweeps
 from gencomp.simd.functions import exp2, stream_key, uniforms
-from gencomp.simd.jit import helper, kernel, serial
+from gencomp.simd.jit import aligned, helper, kernel, leaf, part, serial
 from gencomp.simd.lanes import (
     bits_below,
     full,
@@ -26,54 +23,7 @@ from gencomp.simd.lanes import (
     total,
 )
 
-WORD = 32
-BLOCK = 64  # units whose inputs are summed in registers; their weights stay in L2 across chains
-
-_SET_BITS = np.array(
-    [([bit for bit in range(8) if byte >> bit & 1] + [0] * 8)[:8] for byte in range(256)], np.uint32
-)
-_BIT_COUNTS = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 _TO_TOP_BIT = np.arange(WORD - 1, -1, -1, dtype=np.uint32)
-
-
-class Layer(NamedTuple):
-    """A unit's log2-odds at inverse temperature β are base + β·(step·input + offset).
-
-    The biases have one row, or one for each chain.
-    """
-
-    weights: np.ndarray  # (blocks, units of the other layer, BLOCK), whole steps
-    links: np.ndarray  # (units, padded units) in whole steps, or empty
-    idle_input: np.ndarray  # the input while all units are off; centres the integer range
-    base: np.ndarray
-    excess: np.ndarray  # of the machine's bias over the base's
-    offset: np.ndarray  # the excess, less the idle input
-    step: float
-    size: int
-
-
-class Chains(NamedTuple):
-    """One layer's state in every chain."""
-
-    bits: np.ndarray  # (chains, words)
-    held: np.ndarray  # (chains, words): clamped units and padding
-    inputs: np.ndarray  # (chains, padded units)
-
-
-@helper
-def _list_units(flips: Any, at: int, byte: Any, first_unit: int) -> int:
-    store(flips, at, (load(_SET_BITS, 8 * byte, 8) + first_unit) * BLOCK)
-    return at + _BIT_COUNTS[byte]
-
-
-@helper
-def _list_flips(flips: Any, on_end: int, off_end: int, old: Any, new: Any, unit: int) -> Any:
-    """Append the weight-row offsets of a word's flipped units, with no branch to mispredict."""
-    turned_on, turned_off = np.int64(new & ~old), np.int64(old & ~new)
-    for shift in range(0, WORD, 8):
-        on_end = _list_units(flips, on_end, (turned_on >> shift) & 255, unit + shift)
-        off_end = _list_units(flips, off_end, (turned_off >> shift) & 255, unit + shift)
-    return on_end, off_end
 
 
 @helper
@@ -95,58 +45,43 @@ def _inverse_probability(layer: Any, chains: Any, chain: int, unit: int, beta: f
 
 
 @helper
-def _follow_link(layer: Any, chains: Any, chain: int, unit: int, turned_on: bool) -> None:
-    width = chains.inputs.shape[1]
-    for first in range(0, width, BLOCK):
-        at = chain * width + first
-        inputs, row = load(chains.inputs, at, BLOCK), load(layer.links, unit * width + first, BLOCK)
-        store(chains.inputs, at, inputs + row if turned_on else inputs - row)
+def _draw_in_turn(
+    layer: Any, chains: Any, chain: int, unit: int, beta: float, noise: Any, free: int
+) -> Any:
+    """A word of linked units. Return it, and the inverse probabilities after its last flip."""
+    new = np.int64(chains.bits[np.uint64(chain), np.uint64(unit // WORD)])
+    while True:
+        inverse_probability = _inverse_probability(layer, chains, chain, unit, beta)
+        changed = (bits_below(noise * inverse_probability, 1.0) ^ new) & free
+        if not changed:
+            return new, inverse_probability
+        # Up to the first flip, this is what drawing in turn gives. Later units must see it.
+        bit = trailing_zeros(changed)
+        new, free = new ^ (1 << bit), free & (-2 << bit)
+        follow_link(layer, chains.inputs, chain, unit + bit, new >> bit & 1)
 
 
-@helper
-def _resample(
-    layer: Any, chains: Any, chain: int, beta: float, key: Any, flips: Any, ends: Any, means: Any
-) -> None:
-    """Draw one layer of one chain, and list the units that flipped."""
-    on_end, off_end = 0, flips.size // 2
-    for unit in range(0, layer.size, WORD):
-        word = np.uint64(unit // WORD)
-        old, free = np.int64(chains.bits[chain, word]), 2**WORD - 1 - chains.held[chain, word]
-        if not free:
-            continue
-        noise, new = uniforms(key, unit), old
-        while True:
-            inverse_probability = _inverse_probability(layer, chains, chain, unit, beta)
-            changed = (bits_below(noise * inverse_probability, 1.0) ^ new) & free
-            if not (len(layer.links) and changed):
-                new ^= changed
-                break
-            # Up to the first flip, this is what drawing in turn gives. Later units must see it.
-            bit = trailing_zeros(changed)
-            new, free = new ^ (1 << bit), free & (-2 << bit)
-            _follow_link(layer, chains, chain, unit + bit, new >> bit & 1)
-        chains.bits[chain, word] = new
-        on_end, off_end = _list_flips(flips, on_end, off_end, old, new, unit)
-        if means.size:
-            at = chain * means.shape[1] + unit
-            store(means, at, load(means, at, WORD) + 1.0 / inverse_probability)
-    ends[0], ends[1] = on_end, off_end
-
-
-@helper
-def _propagate(layer: Any, chains: Any, first: int, last: int, flips: Any, ends: Any) -> None:
-    """Bring a layer's inputs up to date with the other layer's flips."""
-    blocks, sources, _ = layer.weights.shape
-    for block in range(blocks):
-        rows = block * sources * BLOCK
-        for chain in range(first, last):
-            at, own = (chain * blocks + block) * BLOCK, chain - first
-            inputs = load(chains.inputs, at, BLOCK)
-            for flip in range(ends[own, 0]):
-                inputs += load(layer.weights, rows + flips[own, np.uint64(flip)], BLOCK)
-            for flip in range(flips.shape[1] // 2, ends[own, 1]):
-                inputs -= load(layer.weights, rows + flips[own, np.uint64(flip)], BLOCK)
-            store(chains.inputs, at, inputs)
+@leaf
+def _resample(layer: Any, chains: Any, beta: float, key: Any, first: int, means: Any) -> None:
+    """Draw one layer. Its chains have every second stream of the key, from `first` on."""
+    for chain in range(len(chains.bits)):
+        own_key = stream_key(key, first + 2 * chain)
+        for unit in range(0, layer.size, WORD):
+            at = np.uint64(chain), np.uint64(unit // WORD)
+            held = np.int64(chains.held[at])
+            if held == 2**WORD - 1:
+                continue
+            noise = uniforms(own_key, unit)
+            if len(layer.links):
+                free = 2**WORD - 1 - held
+                new, inverse = _draw_in_turn(layer, chains, chain, unit, beta, noise, free)
+            else:
+                inverse = _inverse_probability(layer, chains, chain, unit, beta)
+                new = bits_below(noise * inverse, 1.0) & ~held | chains.bits[at] & held
+            chains.bits[at] = new
+            if means.size:
+                place = chain * means.shape[1] + unit
+                store(means, place, load(means, place, WORD) + 1.0 / inverse)
 
 
 @helper
@@ -176,84 +111,96 @@ def _energy_share(layer: Any, chains: Any, chain: int, input_share: float) -> fl
 
 
 @helper
-def _announce(
-    layer: Any, chains: Any, other_layer: Any, other: Any, first: int, last: int, flips: Any,
-    ends: Any,
-) -> None:  # fmt: skip
-    """Add the units that start on to every input that they reach."""
-    for chain in range(first, last):
-        own, on_end, off_end = chain - first, 0, flips.shape[1] // 2
-        for word in range(chains.bits.shape[1]):
-            start = chains.bits[chain, word]
-            on_end, off_end = _list_flips(flips[own], on_end, off_end, 0, start, word * WORD)
-        ends[own, 0], ends[own, 1] = on_end, off_end
-        for flip in range(on_end if len(layer.links) else 0):
-            _follow_link(layer, chains, chain, flips[own, flip] // BLOCK, True)
-    _propagate(other_layer, other, first, last, flips, ends)
+def _pack(flags: Any, words: Any) -> None:
+    for chain in range(len(words)):
+        for first in range(0, flags.shape[1], WORD):
+            word, own = 0, flags[chain, first : first + WORD]
+            for bit in range(len(own)):
+                word |= np.int64(own[bit] != 0) << bit
+            words[chain, first // WORD] = word
+
+
+@helper
+def _unpack(words: Any, states: Any) -> None:
+    for chain in range(len(words)):
+        for first in range(0, states.shape[1], WORD):
+            word, own = words[chain, first // WORD], states[chain, first : first + WORD]
+            for bit in range(len(own)):
+                own[bit] = word >> bit & 1
 
 
 @serial
-def run_group(
-    first: int,
-    last: int,
-    visible_layer: Layer,
-    hidden_layer: Layer,
-    visible: Chains,
-    hidden: Chains,
-    betas: Any,
-    sweeps: int,
-    seed: int,
-    log2_weights: Any,
-    means: Any,
+def _start(layer: Layer, states: Any, held: Any, rows: slice) -> tuple[Layer, Chains]:
+    """Some chains' share of a layer, with inputs from the layer's own links alone."""
+    n, width = len(states), len(layer.idle_input)
+    words = np.zeros((3, n, width // WORD), np.uint32)
+    inputs = aligned(np.empty((n + 1) * width, layer.idle_input.dtype))[: n * width]
+    chains = Chains(words[0], words[1], words[2], inputs.reshape(n, width))
+    _pack(states, chains.bits)
+    _pack(held, chains.held)
+    for chain in range(n):
+        for unit in range(0, width, BLOCK):
+            store(inputs, chain * width + unit, load(layer.idle_input, unit, BLOCK))
+        for unit in range(layer.size // WORD * WORD, width, WORD):
+            chains.held[chain, unit // WORD] |= -1 << max(0, layer.size - unit)
+        for unit in range(len(layer.links)):
+            if states[chain, unit]:
+                follow_link(layer, chains.inputs, chain, unit, True)
+    own = rows if len(layer.base) > 1 else slice(0, 1)
+    biases = layer.base[own], layer.excess[own], layer.offset[own]
+    return Layer(*layer[:3], *biases, layer.step, layer.size), chains
+
+
+@helper
+def _write_field(layer: Any, chains: Any, field: Any) -> None:
+    for chain in range(len(field)):
+        for unit in range(0, field.shape[1], WORD):
+            log2_odds = _excess(layer, chains, chain, unit) + _biases(layer.base, chain, unit)
+            store(field, chain * field.shape[1] + unit, log2_odds * math.log(2))
+
+
+@serial
+def _run_group(
+    rows: slice, visible_layer: Layer, hidden_layer: Layer, job: Sweeps, ends: Ends
 ) -> None:
     """For each of `betas[1:]`: add the importance weight of the step to it, then sweep there."""
-    room = max(visible.inputs.shape[1], hidden.inputs.shape[1]) + 8
-    flips = np.empty((last - first, 2 * room), np.uint32)
-    ends = np.empty((last - first, 2), np.int64)
+    states, held, size = job.states[rows], job.held[rows], visible_layer.size
+    visible_layer, visible = _start(visible_layer, states[:, :size], held[:, :size], rows)
+    hidden_layer, hidden = _start(hidden_layer, states[:, size:], held[:, size:], rows)
+    log_weights, means = ends.log_weights[rows], ends.means[rows]
+    most_units = max(visible.inputs.shape[1], hidden.inputs.shape[1])
+    scratch = make_scratch(len(states), most_units, visible.inputs.dtype)
     linked = len(hidden_layer.links) + len(visible_layer.links) > 0
-    _announce(visible_layer, visible, hidden_layer, hidden, first, last, flips, ends)
+    tell(visible, size, hidden_layer, hidden.inputs, scratch)
     if linked:
-        _announce(hidden_layer, hidden, visible_layer, visible, first, last, flips, ends)
+        tell(hidden, hidden_layer.size, visible_layer, visible.inputs, scratch)
 
-    for step in range(1, len(betas)):
-        before, beta = betas[step - 1], betas[step]
-        for chain in range(first, last if beta != before else first):
+    for step in range(1, len(job.betas)):
+        before, beta = job.betas[step - 1], job.betas[step]
+        for chain in range(len(states) if beta != before else 0):
             # Each coupling is in the inputs of both its ends, unless one of them is summed out.
-            rate = _energy_share(visible_layer, visible, chain, 0.5 * linked)
+            gain, rate = 0.0, _energy_share(visible_layer, visible, chain, 0.5 * linked)
             if linked:
                 rate += _energy_share(hidden_layer, hidden, chain, 0.5)
             else:
-                log2_weights[chain] += _softplus_change(hidden_layer, hidden, chain, before, beta)
-            log2_weights[chain] += (np.float64(beta) - before) * rate
-        for sweep in range(sweeps):
-            sweep_key = stream_key(seed, step * sweeps + sweep)
-            for chain in range(first, last):
-                own, key = chain - first, stream_key(sweep_key, 2 * chain)
-                _resample(hidden_layer, hidden, chain, beta, key, flips[own], ends[own], means[:0])
-            _propagate(visible_layer, visible, first, last, flips, ends)
-            for chain in range(first, last):
-                own, key = chain - first, stream_key(sweep_key, 2 * chain + 1)
-                _resample(visible_layer, visible, chain, beta, key, flips[own], ends[own], means)
-            _propagate(hidden_layer, hidden, first, last, flips, ends)
+                gain = _softplus_change(hidden_layer, hidden, chain, before, beta)
+            log_weights[chain] += (gain + (np.float64(beta) - before) * rate) * math.log(2)
+        for sweep in range(job.sweeps):
+            key = stream_key(job.seed, step * job.sweeps + sweep)
+            _resample(hidden_layer, hidden, beta, key, 2 * rows.start, means[:0])
+            tell(hidden, hidden_layer.size, visible_layer, visible.inputs, scratch)
+            _resample(visible_layer, visible, beta, key, 2 * rows.start + 1, means)
+            tell(visible, size, hidden_layer, hidden.inputs, scratch)
+
+    _unpack(visible.bits, ends.states[rows, :size])
+    _unpack(hidden.bits, ends.states[rows, size:])
+    _write_field(hidden_layer, hidden, ends.hidden_field[rows])
 
 
 @kernel
 def run_chains(
-    groups: int,
-    visible_layer: Layer,
-    hidden_layer: Layer,
-    visible: Chains,
-    hidden: Chains,
-    betas: Any,
-    sweeps: int,
-    seed: int,
-    log2_weights: Any,
-    means: Any,
+    groups: int, visible_layer: Layer, hidden_layer: Layer, job: Sweeps, ends: Ends
 ) -> None:
-    bounds = [group * len(log2_weights) // groups for group in range(groups + 1)]
     for group in prange(groups):
-        first, last = bounds[np.int64(group)], bounds[np.int64(group) + 1]
-        run_group(
-            first, last, visible_layer, hidden_layer, visible, hidden, betas, sweeps, seed,
-            log2_weights, means,
-        )  # fmt: skip
+        first, last = part(group, groups, len(job.states))
+        _run_group(slice(first, last), visible_layer, hidden_layer, job, ends)

@@ -3,14 +3,14 @@
 import math
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import torch
 from numba import prange
+from torch.nn.functional import pad
 
-from gencomp.gibbs.cpu.kernels import BLOCK
+from gencomp.gibbs.cpu.state import BLOCK
 from gencomp.gibbs.machine import Machine
-from gencomp.simd.jit import aligned_zeros, kernel
+from gencomp.simd.jit import cached, kernel
 
 SPAN_IN_STEPS = 65_000
 # Sixteen-bit sums are twice as fast as 32-bit ones, and are used while both limits hold.
@@ -22,7 +22,7 @@ def padded(size: int) -> int:
     return -(-size // BLOCK) * BLOCK
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+@cached(nogil=True, fastmath={"reassoc"})
 def _sums(weights: Any) -> Any:
     """ΣW and Σ|W| of each row, and of each column."""
     rows, columns = weights.shape
@@ -48,19 +48,21 @@ def _pack(weights: Any, steps_in_one: Any, into_visible: Any, into_hidden: Any) 
         height = min(BLOCK, rows - first)
         for block in range(len(into_hidden)):
             width = min(BLOCK, columns - block * BLOCK)
-            tile = into_hidden[block, first : first + height]
+            tile = into_hidden[block, first : first + BLOCK]
+            if min(height, width) < BLOCK:
+                tile[:] = 0
             for row in range(height):
                 source, target = weights[first + row, block * BLOCK :], tile[row]
                 for column in range(width):
                     target[column] = np.int32(np.rint(source[column] * steps_in_one))
-            for column in range(width):
+            for column in range(BLOCK):
                 target = into_visible[band, block * BLOCK + column]
-                for row in range(height):
+                for row in range(BLOCK):
                     target[row] = tile[row, column]
 
 
 class RoundedLayer(NamedTuple):
-    weights: np.ndarray  # (blocks, units of the other layer, BLOCK)
+    weights: np.ndarray  # (blocks, padded units of the other layer, BLOCK)
     links: np.ndarray  # (units, padded units), or empty
     centres: np.ndarray  # the middle of each unit's range of inputs
 
@@ -90,7 +92,8 @@ class RoundedWeights:
         self.step = 1 / float(self.steps_in_one)
         self.layers = [
             RoundedLayer(
-                aligned_zeros((padded(size) // BLOCK, other_size, BLOCK), dtype),
+                # torch aligns to a cache line, and NumPy does not.
+                torch.empty(padded(size) // BLOCK, padded(other_size), BLOCK, dtype=dtype).numpy(),
                 self._links(own_links, dtype),
                 np.rint(own_sums[0] * self.steps_in_one / 2).astype(np.int64),
             )
@@ -101,11 +104,9 @@ class RoundedWeights:
         _pack(weights, self.steps_in_one, *(layer.weights for layer in self.layers))
 
     def _links(self, links: torch.Tensor | None, dtype: torch.dtype) -> np.ndarray:
-        size = 0 if links is None else len(links)
-        steps = aligned_zeros((size, padded(size)), dtype)
-        if links is not None:
-            torch.from_numpy(steps)[:, :size] = self._in_steps(links)
-        return steps
+        if links is None:
+            return torch.empty(0, 0, dtype=dtype).numpy()
+        return pad(self._in_steps(links).to(dtype), (0, padded(len(links)) - len(links))).numpy()
 
     def _in_steps(self, weights: torch.Tensor) -> torch.Tensor:
         return (weights.float() * float(self.steps_in_one)).round_()
