@@ -10,3 +10,4 @@ ais:
   target_error: null  # [0.1]
   max_sweeps: null    # of one chain in one run [100000]
   seed: null          # [0]
+  reverse: null       # [true]; false skips that check, and leaves the estimate untrusted

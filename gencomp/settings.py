@@ -4,7 +4,7 @@ import difflib
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 # A saved config must find its files from any working directory.
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
@@ -29,3 +29,8 @@ class Settings(BaseModel):
                 close = difflib.get_close_matches(key, cls.model_fields, n=1)
                 problem = "no such setting" + (f"; did you mean {close[0]}?" if close else "")
             raise InputError(f"{prefix}{key}={values.get(key)}: {problem}") from None
+
+
+def later_option(default: Any) -> Any:
+    """Runs are named by their options, so a new one is written down only when it is changed."""
+    return Field(default, exclude_if=lambda value: value == default)

@@ -1,7 +1,8 @@
 """Ways to cut a set of variables in two. Applied again and again, each gives a region graph."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import permutations
 
 import numpy as np
@@ -11,6 +12,9 @@ from torch import Tensor
 from gencomp.circuits import information
 from gencomp.seeds import stream
 from gencomp.settings import InputError
+
+LARGEST_DECOMPOSED = 1000  # variables; with more, iterating is far cheaper
+MOST_WORK = 2**38  # graphs · variables³; beyond it, replicas share graphs
 
 Halves = tuple[np.ndarray, np.ndarray]
 # Given the variables, the depth below the root, and how many variables each half must keep.
@@ -63,12 +67,14 @@ def spectral_split(affinity: np.ndarray) -> Split:
     """
     affinity = affinity + 1e-6 * affinity.mean() + 1e-30  # joins up unrelated variables
 
-    def split(scope: np.ndarray, level: int, least: int) -> Halves:
+    @cache  # replicas may share a graph
+    def halves(variables: tuple[int, ...], least: int) -> Halves:
+        scope = np.array(variables)
         own = affinity[np.ix_(scope, scope)]
         degrees = own.sum(axis=1)
         scale = degrees**-0.5
-        vectors = torch.linalg.eigh(torch.from_numpy(own * scale * scale[:, None])).eigenvectors
-        order = np.argsort(vectors[:, -2].numpy() * scale, kind="stable")
+        fiedler = _second_eigenvector(torch.from_numpy(own * scale * scale[:, None]))
+        order = np.argsort(fiedler.numpy() * scale, kind="stable")
         own = own[np.ix_(order, order)]
         volume = degrees[order].cumsum()[:-1]
         crossing = volume - (2 * np.tril(own).sum(axis=1) - own.diagonal()).cumsum()[:-1]
@@ -77,7 +83,22 @@ def spectral_split(affinity: np.ndarray) -> Split:
         cut = least + int(cost[least - 1 : len(scope) - least].argmin())
         return scope[order[:cut]], scope[order[cut:]]
 
-    return split
+    return lambda scope, level, least: halves(tuple(scope), least)
+
+
+def _second_eigenvector(matrix: Tensor) -> Tensor:
+    if len(matrix) <= LARGEST_DECOMPOSED:
+        return torch.linalg.eigh(matrix).eigenvectors[:, -2]
+    start = torch.randn(len(matrix), 3, generator=stream("fiedler"), dtype=matrix.dtype)
+    return torch.lobpcg(matrix, X=start, niter=30, tol=1e-5)[1][:, 1]
+
+
+def learned_splits(n: int, rows: Tensor, seed: int) -> Iterator[Split]:
+    """One at a time, since each holds a matrix that is square in the variables."""
+    distinct = min(n, max(1, MOST_WORK // rows.shape[1] ** 3))
+    for index, sample in enumerate(information.resamples(rows, distinct, seed)):
+        split = spectral_split(information.conditional_information(sample))
+        yield from (split for _ in range(index, n, distinct))
 
 
 def make_splits(
@@ -87,13 +108,12 @@ def make_splits(
     shape: tuple[int, ...] | None,
     seed: int,
     shift_all: bool = True,
-) -> list[Split]:
+) -> Iterable[Split]:
     """One for each of `n` replicas. Without `shift_all`, the first spatial one is not shifted."""
     if kind == "random":
         return random_splits(n, seed)
     if kind in ("learned", "bisection"):
-        samples = information.resamples(rows, n, seed)
-        return [spectral_split(information.conditional_information(sample)) for sample in samples]
+        return learned_splits(n, rows, seed)
     if shape is None:
         raise InputError("region_graph=spatial needs an image_shape; set it, or use learned.")
     return [

@@ -1,5 +1,6 @@
 """A RAT-SPN with one root for each class."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -90,7 +91,7 @@ class RATClassifier(Replicated[ClassifierOptions]):
             chosen["keep_inputs"] = 0.95  # few variables cannot stand in for one another
         return chosen | (PAPER if problem.recipe == "paper" else {})
 
-    def network(self, splits: list[Split], options: ClassifierOptions) -> Region:
+    def network(self, splits: Iterable[Split], options: ClassifierOptions) -> Region:
         sizes = (options.depth, options.n_inputs, options.n_sums, len(self.classes))
         return Sums([[shallow.rat_spn(self.n_variables, splits, *sizes)]], 1)
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from gencomp.settings import Settings
+from gencomp.settings import Settings, later_option
 
 
 class ModelOptions(Settings):
@@ -23,8 +23,7 @@ class MixtureOptions(ModelOptions):
     start: Literal["rows", "uniform"] = "rows"
     restarts: PositiveInt = 1
     tolerance: NonNegativeFloat = 1e-3
-    # A run is named by its options, so one that changes nothing stays out of them.
-    keep_empty: bool = Field(False, exclude_if=lambda keep: not keep)
+    keep_empty: bool = later_option(False)
 
 
 class CircuitOptions(ModelOptions):

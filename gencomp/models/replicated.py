@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from torch import Tensor
@@ -17,9 +18,9 @@ class Replicated(Circuit[Options]):
     widths: ClassVar[tuple[str, ...]] = ("n_inputs", "n_sums")  # the options that set them
 
     @abstractmethod
-    def network(self, splits: list[Split], options: Options) -> Region: ...
+    def network(self, splits: Iterable[Split], options: Options) -> Region: ...
 
-    def splits(self, rows: Tensor, n_replicas: int) -> list[Split]:
+    def splits(self, rows: Tensor, n_replicas: int) -> Iterable[Split]:
         return random_splits(n_replicas, self.seed)
 
     def structure(self, rows: Tensor) -> Region:

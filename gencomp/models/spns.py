@@ -1,5 +1,6 @@
 """Shallow circuits of full layers: the paper's SPN and the RAT-SPN."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from torch import Tensor
@@ -31,11 +32,11 @@ class SPN(Replicated[SPNOptions]):
             chosen["batch_size"] = 64
         return chosen
 
-    def splits(self, rows: Tensor, n_replicas: int) -> list[Split]:
+    def splits(self, rows: Tensor, n_replicas: int) -> Iterable[Split]:
         graph = self.options.region_graph
         return make_splits(graph, n_replicas, as_bits(rows), self.image_shape, self.seed)
 
-    def network(self, splits: list[Split], options: SPNOptions) -> Region:
+    def network(self, splits: Iterable[Split], options: SPNOptions) -> Region:
         return shallow.paper_spn(self.n_variables, splits, options.depth, options.n_components)
 
 
@@ -53,7 +54,7 @@ class RATSPN(Replicated[RATOptions]):
             chosen |= {"start": "noise", "batch_size": 100, "epochs": 200}
         return chosen
 
-    def network(self, splits: list[Split], options: RATOptions) -> Region:
+    def network(self, splits: Iterable[Split], options: RATOptions) -> Region:
         sizes = (options.depth, options.n_inputs, options.n_sums, options.n_roots)
         roots = shallow.rat_spn(self.n_variables, splits, *sizes)
         return roots if options.n_roots == 1 else Sums([[roots]], 1)

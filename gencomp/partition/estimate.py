@@ -169,9 +169,10 @@ class _Estimator:
             budget={"steps": steps, "chains": options.chains, "sweeps": options.sweeps},
         )
 
-    def _check(self, result: LogPartition, forward: Annealed, betas: np.ndarray) -> LogPartition:
+    def _reverse(
+        self, forward: Annealed, betas: np.ndarray, generator: torch.Generator
+    ) -> dict[str, float]:
         n = max(2, self.options.chains // 2)
-        generator = stream(self.options.seed, "reverse starts", len(betas))
         # Drawn by weight, the end states are as near to samples of the model as we can get.
         drawn = torch.multinomial(forward.log_weights.softmax(dim=0), n, True, generator=generator)
         starts = {
@@ -181,12 +182,17 @@ class _Estimator:
         starts["end states"] = forward.states[drawn]
         states = torch.cat(list(starts.values()))
         weights = self._anneal(states, betas[::-1], "reverse").log_weights
-        reverse = self.log_z0 - log_mean_exp(weights.view(len(starts), n))
+        values = self.log_z0 - log_mean_exp(weights.view(len(starts), n))
+        return dict(zip(starts, values.tolist(), strict=True))
+
+    def _check(self, result: LogPartition, forward: Annealed, betas: np.ndarray) -> LogPartition:
+        generator = stream(self.options.seed, "reverse starts", len(betas))
+        reverse = self._reverse(forward, betas, generator) if self.options.reverse else {}
         bounds, mode = self.bounds.given(self.machine.visible_of(forward.states), generator)
         best_row = self.bounds.best_row
         return replace(
             result,
-            reverse=dict(zip(starts, reverse.tolist(), strict=True)),
+            reverse=reverse,
             bounds=bounds,
             scouted=self.scouted,
             unvisited_mode=None if mode is None else float(np.logaddexp(result.value, mode)),

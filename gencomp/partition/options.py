@@ -2,9 +2,16 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+)
 
-from gencomp.settings import Settings
+from gencomp.settings import Settings, later_option
 
 
 class PartitionOptions(Settings):
@@ -18,3 +25,11 @@ class PartitionOptions(Settings):
     target_error: PositiveFloat = 0.1
     max_sweeps: PositiveInt = 100_000  # of one chain in one run
     seed: NonNegativeInt = 0
+    reverse: bool = later_option(True)  # without that check, an estimate is untrusted
+
+    @field_validator("reverse")
+    @classmethod
+    def _steps_are_given(cls, reverse: bool, others: ValidationInfo) -> bool:
+        if not reverse and others.data.get("steps") is None:
+            raise ValueError("set steps too, since the check decides how many are needed")
+        return reverse

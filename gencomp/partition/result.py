@@ -39,6 +39,8 @@ class LogPartition:
             for start, value in self.reverse.items()
             if not abs(value - self.value) <= tolerance
         ]
+        if self.method != "exact" and not self.reverse:
+            found.append("it was not checked by reverse annealing")
         found += [
             f"the {name} bound exceeds the estimate by {bound - self.value:.2f} nats"
             for name, bound in self.bounds.items()

@@ -20,8 +20,9 @@ TITLES = {
     8: "The Boltzmann machine",
 }
 NOTES = {
-    5: "Ours are on all 10,000 test images; the paper completes 1,000 with its RBM.",
-    7: "Values of log Z belong to one set of weights, so only their changes are comparable.",
+    5: "Ours are on `evaluation.rows` images, by default all; the paper's RBM completes 1,000.",
+    7: "Values of log Z belong to one set of weights, so only their changes are comparable. Where "
+    "no run has a row's budget, ours has a tenth of its temperatures.",
     8: "A norm counts each link twice. The paper's times are on a T4, and 600 is a lower limit.",
 }
 # `settings` are a run's options and annealing budget; a/b differ between the two data sets.
@@ -37,19 +38,32 @@ def settings_of(figure: Any, name: str) -> dict[str, str]:
     return {key: values.split("/")[-1 if name == "mnist" else 0] for key, values in pairs}
 
 
-def describes(figure: Any, name: str, entry: Entry, ignored: tuple[str, ...] = ()) -> bool:
+def describes(entry: Entry, family: str, settings: dict[str, str]) -> bool:
     own = entry.result["options"] | ((entry.result["log_z"] or {}).get("budget") or {})
-    return entry.family == figure.model and all(
-        key in ignored or str(own.get(key)).removesuffix(".0") == value
-        for key, value in settings_of(figure, name).items()
+    return entry.family == family and all(
+        str(own.get(key)).removesuffix(".0") == value for key, value in settings.items()
+    )
+
+
+def shortened(settings: dict[str, str]) -> dict[str, str]:
+    """A budget that a CPU can afford."""
+    return settings | {"steps": str(int(settings["steps"]) // 10)}
+
+
+def following(entries: list[Entry], family: str, settings: dict[str, str]) -> Entry | None:
+    return next(
+        (e for e in entries if e.recipe == "paper" and describes(e, family, settings)), None
     )
 
 
 def our_run(figure: Any, dataset: Dataset) -> Entry | None:
     """The run under the paper's recipe that repeats a published figure."""
-    name = str(paper_name(dataset))
-    entries = dataset.estimates if figure.table == "7" else dataset.entries
-    return next((e for e in entries if e.recipe == "paper" and describes(figure, name, e)), None)
+    settings = settings_of(figure, str(paper_name(dataset)))
+    if figure.table != "7":
+        return following(dataset.entries, figure.model, settings)
+    return following(dataset.estimates, figure.model, settings) or following(
+        dataset.estimates, figure.model, shortened(settings)
+    )
 
 
 def published(dataset: Dataset, entry: Entry, quantity: str) -> float | None:
@@ -61,6 +75,7 @@ def published(dataset: Dataset, entry: Entry, quantity: str) -> float | None:
     if entry.family != "mixture" and entry.parameters not in (784, 706_800, 707_284):
         return None
     for figure in (figures[figures.table != "2"] if ignored else figures).itertuples():
-        if getattr(figure, name) and describes(figure, name, entry, ignored):
+        settings = {k: v for k, v in settings_of(figure, name).items() if k not in ignored}
+        if getattr(figure, name) and describes(entry, figure.model, settings):
             return float(getattr(figure, name))
     return None

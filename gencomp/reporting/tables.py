@@ -125,6 +125,10 @@ def paper_tables(datasets: list[Dataset]) -> Iterator[Table]:
                 kind = "not run" if ours is None and theirs is not None else kind
                 title = dataset.title.split(" (")[0]
                 row |= {title: ours, f"{title} kind": kind, f"{title}, paper": theirs}
+                if number == "7":
+                    entry = paper.our_run(figure, dataset)
+                    steps = entry and f"{entry.result['log_z']['budget']['steps']:,}"
+                    row[f"{title} temperatures"] = steps
             rows.append(row)
         key = int(str(number))
         title = f"Table {key}: {paper.TITLES[key]}"
@@ -134,6 +138,8 @@ def paper_tables(datasets: list[Dataset]) -> Iterator[Table]:
 
 def _ours(figure: Any, dataset: Dataset) -> tuple[float | None, str | None]:
     entry = paper.our_run(figure, dataset)
+    if entry and figure.quantity == "log_z.spread" and entry.value(figure.quantity) is None:
+        return entry.value("log_z.standard_error"), "one run's error"
     if entry is None or (value := entry.value(figure.quantity)) is None:
         return None, None
     if figure.minus:
