@@ -86,23 +86,24 @@ def linked_epoch(bm, rbm, data):
         yield f"RBM epoch, {recipe}", restricted, {"Boltzmann machine": linked}
 
 
-def log_z(path):
-    """rbms anneals 100 chains through 10,000 temperatures; we must then reach its error."""
-    stored = np.load(path)
-    rbm = gencomp.RBM.from_weights(stored["W"], stored["a"], stored["b"])
-    peer, started = BBRBM(*rbm.machine), now()
-    # Its own function returns a bare number, so these are its steps, with the weights kept.
+def rbms_log_z(peer, n_chains):
+    """Its own function returns a bare number, so these are its steps, with the weights kept."""
     before = peer.independent_model()
-    chains, log_weights = before.init_chains(CHAINS), torch.zeros(CHAINS)
+    chains, log_weights = before.init_chains(n_chains), torch.zeros(n_chains)
     for after in interpolate_ebm(before, peer, torch.linspace(0, 1, 10_000)[1:]):
         log_weights, chains = update_weights_ais(before, after, chains, log_weights)
         before = after
-    theirs, (ratio, error, _) = now() - started, summarise(log_weights.double())
-    rows, found = gencomp.BinarizedMNIST("mnist").rows.train, []
-    ours = median_seconds(
-        lambda: found.append(gencomp.log_partition(rbm, rows, target_error=error)), 3
-    )
-    print(f"rbms: log Z = {ratio + peer.ref_log_z():.2f} ± {error:.2f}; gencomp: {found[-1]}")
-    yield "Checked log Z, to their error or less", ours, {"rbms": theirs}
-    chains_needed = (error / found[-1].standard_error) ** 2
-    yield "The same, their chains scaled up to our error", ours, {"rbms": theirs * chains_needed}
+    ratio, error, _ = summarise(log_weights.double())
+    return ratio + peer.ref_log_z(), error
+
+
+def log_z(path):
+    """rbms anneals through 10,000 temperatures; we must then reach its error, checks included."""
+    stored, rows = np.load(path), gencomp.BinarizedMNIST("mnist").rows.train
+    rbm, found = gencomp.RBM.from_weights(stored["W"], stored["a"], stored["b"]), []
+    for their_chains, our_chains in ((100, 64), (400, 256)):
+        started = now()
+        value, error = rbms_log_z(BBRBM(*rbm.machine), their_chains)
+        theirs, budget = now() - started, {"target_error": error, "chains": our_chains}
+        ours = median_seconds(lambda b=budget: found.append(gencomp.log_partition(rbm, rows, **b)), 1)
+        yield f"{found[-1]}, against {value:.2f} ± {error:.2f}", ours, {"rbms": theirs}

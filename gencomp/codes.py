@@ -140,9 +140,10 @@ def rates(codes: Tensor, alpha: float = 1.0) -> Tensor:
     ones = torch.zeros(codes.shape[1], dtype=torch.float64, device=codes.device)
     observed = ones + len(codes)
     for chunk in chunks(codes):
-        ones += (chunk == 1).float().sum(dim=0)
+        ones += chunk.float().sum(dim=0)
         if any_missing(chunk):
-            observed -= (chunk == MISSING).float().sum(dim=0)
+            missing = (chunk == MISSING).float().sum(dim=0)
+            ones, observed = ones - MISSING * missing, observed - missing
     return ((ones + alpha) / (observed + 2 * alpha)).nan_to_num(0.5).float()
 
 

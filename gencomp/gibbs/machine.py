@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from gencomp.draws import bernoulli
+from gencomp.simd.products import binary_product
 
 MEAN_FIELD_PASSES = 20
 MEAN_FIELD_BLOCKS = 4  # updated in turn; all units at once can oscillate
@@ -58,7 +59,10 @@ class Machine:
 
     def hidden_field(self, visible: Tensor, hidden: Tensor | None = None) -> Tensor:
         """Each hidden unit's log-odds given the others. Without `hidden`, they are all off."""
-        field = torch.addmm(self.hidden_bias, visible.to(self.weights), self.weights)
+        if (visible.dtype, self.weights.dtype) == (torch.uint8, torch.float32):
+            field = binary_product(visible.view(torch.bool), self.weights).add_(self.hidden_bias)
+        else:
+            field = torch.addmm(self.hidden_bias, visible.to(self.weights), self.weights)
         if self.hidden_links is None or hidden is None:
             return field
         return field.addmm_(hidden.to(field), self.hidden_links)
@@ -105,10 +109,11 @@ class Machine:
         return self.energy(self.visible_of(states), hidden)
 
     def _own_term(self, visible: Tensor) -> Tensor:
-        field = self.visible_bias.double()
-        if self.visible_links is not None:
-            field = field + visible.to(self.weights) @ self.visible_links / 2
-        return (visible.double() * field).sum(dim=1)
+        term = visible.double() @ self.visible_bias.double()
+        if self.visible_links is None:
+            return term
+        field = visible.to(self.weights) @ self.visible_links / 2
+        return term + (visible * field).sum(dim=1, dtype=torch.float64)
 
     def transposed(self) -> "Machine":
         """The same joint distribution with the layers' roles swapped."""

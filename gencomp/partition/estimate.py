@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gencomp.codes import fill, rates, spread
+from gencomp.codes import any_missing, fill, rates, spread
 from gencomp.draws import bernoulli, draw_seed
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.memory import require_memory
@@ -59,8 +59,9 @@ def estimate_log_partition(
     starts = {}
     if rows is not None and len(rows):
         rows = spread(rows, ROWS_FOR_CHECKS)
-        guesses = bernoulli(rates(rows), stream(options.seed, "missing")).to(rows.dtype)
-        starts["data"] = fill(rows, guesses).to(machine.weights.device)
+        if any_missing(rows):
+            rows = fill(rows, bernoulli(rates(rows), stream(options.seed, "missing")).to(rows))
+        starts["data"] = rows.to(machine.weights.device)
     if chains is not None and len(chains):
         starts["chains"] = chains.to(torch.uint8)
     path = folder and folder / f"annealing-{digest(*machine, options, *starts.values())}.pt"
