@@ -105,5 +105,7 @@ def log_z(path):
         started = now()
         value, error = rbms_log_z(BBRBM(*rbm.machine), their_chains)
         theirs, budget = now() - started, {"target_error": error, "chains": our_chains}
-        ours = median_seconds(lambda b=budget: found.append(gencomp.log_partition(rbm, rows, **b)), 1)
+        ours = median_seconds(
+            lambda b=budget: found.append(gencomp.log_partition(rbm, rows, **b)), 1
+        )
         yield f"{found[-1]}, against {value:.2f} ± {error:.2f}", ours, {"rbms": theirs}

@@ -11,7 +11,7 @@ from gencomp.circuits import information
 from gencomp.circuits.deep import bisection_tree, chow_liu_tree
 from gencomp.circuits.regions import check, children_first, count_parameters
 from gencomp.circuits.shallow import paper_spn, rat_spn
-from gencomp.circuits.splitting import random_split, spatial_split, spectral_split
+from gencomp.circuits.splitting import learned_splits, random_split, spatial_split, spectral_split
 from gencomp.codes import to_codes
 from gencomp.seeds import stream
 
@@ -208,12 +208,20 @@ def test_spatial_leaves_are_shifted_seven_by_seven_patches():
     assert hidden_counts == {(4, 16), (8, 16)}
 
 
-def test_learned_graphs_find_shuffled_groups():
+@pytest.mark.parametrize("largest_decomposed", [12, 11])
+def test_learned_graphs_find_shuffled_groups(largest_decomposed, monkeypatch):
+    monkeypatch.setattr("gencomp.circuits.splitting.LARGEST_DECOMPOSED", largest_decomposed)
     groups = [clustered_rows(2000, 6, n_clusters=4, seed=seed) for seed in (1, 2)]
     order = torch.randperm(12, generator=stream())
     codes = to_codes(torch.cat(groups, dim=1)[:, order])
     half, _ = spectral_split(information.conditional_information(codes))(np.arange(12), 0, 1)
     assert len(set((order[half] < 6).tolist())) == 1
+
+
+def test_replicas_of_wide_data_share_learned_graphs(monkeypatch):
+    monkeypatch.setattr("gencomp.circuits.splitting.MOST_WORK", 2 * N**3)
+    splits = list(learned_splits(5, to_codes(clustered_rows(50, N)), seed=0))
+    assert (len(splits), len(set(splits))) == (5, 2)
 
 
 def test_chow_liu_recovers_a_chain(generator):

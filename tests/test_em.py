@@ -101,6 +101,15 @@ def test_an_empty_component_takes_half_of_the_largest(generator):
     assert means[0] != means[1] and float(means[:2].mean()) == pytest.approx(0.4)
 
 
+def test_the_papers_recipe_leaves_empty_components():
+    def n_empty(**options):
+        model = Mixture(n_components=40, **options)
+        gencomp.fit(model, clustered_rows(60, 300), recipe="paper")
+        return int((model.log_weights < -15).sum())
+
+    assert n_empty() > 5 + n_empty(keep_empty=False)
+
+
 def test_unsmoothed_with_more_components_than_rows_stays_finite():
     model = gencomp.fit(Mixture(n_components=20, alpha=0), torch.ones(5, 4))
     assert model.log_prob(torch.zeros(1, 4)).isfinite().all()

@@ -63,7 +63,7 @@ def finished(folder, validation, scores, ess=None, fingerprint="a"):
         "data": {"name": "[bold]data", "fingerprint": fingerprint},
         "validation": part(validation),
         "test": part(np.mean(scores)),
-        "log_z": ess and LogPartition(0, 0.3, ess, "ais").record(),
+        "log_z": ess and LogPartition(0, 0.3, ess, "ais", reverse={"data": 0}).record(),
     }
     (folder / "result.json").write_text(json.dumps(result))
     return FinishedRun(folder)

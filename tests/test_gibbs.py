@@ -117,6 +117,23 @@ def test_log_weights_equal_the_change_in_energy(sampler_of, links, sweeps, bases
         torch.testing.assert_close(found.cpu(), expected, atol=2e-3, rtol=0)
 
 
+@any_links
+@pytest.mark.parametrize("scale", [0.1, 30.0], ids=["16 bits", "32 bits"])
+def test_tables_give_the_same_chains_as_flips(scale, links, monkeypatch, generator):
+    machine = random_machine(200, 150, scale, links=links)
+    start = coin_flips(150, machine.state_width, generator)
+
+    def run(chains_in_group):  # one chain never repays a table, and many hot ones do
+        monkeypatch.setattr("gencomp.gibbs.cpu.sampler.CHAINS_IN_GROUP", chains_in_group)
+        return CPUSampler(machine).run(start, generator.manual_seed(1), 3, (0, 0.01, 1))
+
+    alone, together = run(1), run(150)
+    torch.testing.assert_close(alone, together, atol=0, rtol=0)
+    rounded, ends = CPUSampler(machine).sampled_machine(), together.states
+    expected = rounded.hidden_field(ends[:, :200], machine.hidden_of(ends))
+    torch.testing.assert_close(together.hidden_field.double(), expected, atol=0.01, rtol=1e-5)
+
+
 def test_threads_do_not_change_the_chains():
     machine, threads = random_machine(40, 30, 0.3), torch.get_num_threads()
 
@@ -148,7 +165,7 @@ def test_gradient_equals_autograd_with_phases_of_different_sizes(centre, generat
     centred = Machine(weights, a - weights @ nu.double(), b - mu.double() @ weights)
     (centred.free_energy(data).mean() - centred.free_energy(model).mean()).backward()
     phases = [Phase(rows, machine.hidden_field(rows).sigmoid()) for rows in (data, model)]
-    gradient = loss_gradient(machine, *phases, torch.cat([mu, nu]))
+    gradient = loss_gradient(machine, *phases, torch.cat([mu, nu]) if centre else None)
     for found, expected in zip(gradient, (weights, a, b), strict=True):
         torch.testing.assert_close(found.double(), expected.grad, atol=1e-4, rtol=0)
 

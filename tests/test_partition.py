@@ -157,6 +157,19 @@ def test_repeats_are_reported_and_pooled(trained):
     assert found.value == pytest.approx(np.logaddexp.reduce(found.repeats) - math.log(3))
 
 
+def test_without_the_reverse_check_the_same_estimate_is_untrusted(trained):
+    checked, unchecked = (
+        gencomp.log_partition(trained, ROWS, steps=300, reverse=reverse)
+        for reverse in (True, False)
+    )
+    assert unchecked.value == checked.value and (checked.trusted, unchecked.trusted) == (
+        True,
+        False,
+    )
+    with pytest.raises(InputError, match="set steps too"):
+        gencomp.log_partition(trained, reverse=False)
+
+
 @pytest.mark.parametrize(
     ("fields", "trusted"),
     [
@@ -170,10 +183,11 @@ def test_repeats_are_reported_and_pooled(trained):
         ({"ess": 0.09}, False),
         ({"best_row": 0.5}, False),
         ({"scouted": 16.0}, False),
+        ({"reverse": {}}, False),
     ],
 )
 def test_trust(fields, trusted):
-    result = LogPartition(10.0, method="ais", **fields)
+    result = LogPartition(10.0, method="ais", **{"reverse": {"data": 10.0}} | fields)
     assert result.trusted == trusted and bool(result.problems) != trusted
 
 

@@ -1,3 +1,8 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numba
 import numpy as np
 import pytest
@@ -5,9 +10,11 @@ import torch
 from oracles import SIGNIFICANCE
 from scipy import stats
 
+import gencomp
 from gencomp.simd.functions import exp2, stream_key, uniforms
 from gencomp.simd.lanes import eight_dots, load, store
 from gencomp.simd.products import add_sparse_product, binary_product
+from gencomp.simd.softmax import normalise
 
 
 @numba.njit
@@ -73,3 +80,27 @@ def test_binary_and_sparse_products_equal_dense_ones(shape, generator):
     shares, sums = torch.rand(n_rows, width, generator=generator), torch.ones(width, inner).double()
     add_sparse_product(sums, shares, 0.98, bits)
     torch.testing.assert_close(sums, 1 + (shares * (shares >= 0.98)).T.double() @ bits.double())
+
+
+@pytest.mark.parametrize("width", [1, 31, 32, 800])
+def test_softmax_and_log_sums_equal_float64(width, generator):
+    scores = 30 * torch.randn(9, width, generator=generator) - 500
+    bias = torch.randn(width, generator=generator)
+    exact = (scores + bias).double()
+    shares, log_sums = normalise(scores, bias)
+    torch.testing.assert_close(shares.double(), exact.softmax(dim=1), atol=1e-6, rtol=0)
+    torch.testing.assert_close(log_sums, exact.logsumexp(dim=1), atol=1e-6, rtol=0)
+
+
+def test_a_changed_helper_is_not_hidden_by_the_cache(tmp_path):
+    package = tmp_path / "gencomp"
+    shutil.copytree(Path(gencomp.__file__).parent, package, ignore=shutil.ignore_patterns("*.nb?"))
+    (package / "toy").mkdir()
+    head = "from gencomp.simd.jit import helper, serial\n"
+    (package / "toy" / "kernel.py").write_text(
+        f"{head}from gencomp.toy.parts import part\n@serial\ndef whole(): return part()"
+    )
+    for value in (1, 22):
+        (package / "toy" / "parts.py").write_text(f"{head}@helper\ndef part(): return {value}")
+        line = f"from gencomp.toy.kernel import whole; assert whole() == {value}"
+        subprocess.run([sys.executable, "-c", line], cwd=tmp_path, check=True)

@@ -14,7 +14,7 @@ from gencomp.simd.lanes import bits_below, full, load, store
 BLOCK = 64  # columns summed in registers
 GROUP = 4  # rows of the matrix whose sums are tabulated
 SUMS = 2**GROUP
-GROUPS_AT_ONCE = 64  # their table stays in L2
+GROUPS_AT_ONCE = 50  # their table stays in L2
 FEWEST_ROWS = 256  # that repay the tables
 
 
@@ -31,15 +31,20 @@ def binary_product(bits: Tensor, matrix: Tensor) -> Tensor:
 
 
 @serial
-def _list_entries(words: Any, first_group: int, entries: Any) -> int:
-    """Where in the table a row's sums are."""
+def _list_entries(words: Any) -> Any:
+    """Where in its table each sum is that a row needs, and where each row's list begins."""
+    entries, starts = np.empty(words.size + 1, np.uint16), [np.uint64(0)]
     count = np.uint64(0)
-    for group in range(min(GROUPS_AT_ONCE, len(words) - first_group)):
-        # The multiplication gathers the low bits of four bytes.
-        pattern = (np.int64(words[np.uint64(first_group + group)]) * 0x01020408 >> 24) & SUMS - 1
-        entries[count] = (group * SUMS + pattern) * BLOCK
-        count += np.uint64(pattern > 0)
-    return int(count)
+    for first_group in range(0, words.shape[1], GROUPS_AT_ONCE):
+        for row in range(len(words)):
+            own = words[row, first_group : first_group + GROUPS_AT_ONCE]
+            for group in range(len(own)):
+                # The multiplication gathers the low bits of four bytes.
+                pattern = (np.int64(own[group]) * 0x01020408 >> 24) & SUMS - 1
+                entries[count] = (group * SUMS + pattern) * BLOCK
+                count += np.uint64(pattern > 0)
+            starts.append(count)
+    return entries, np.array(starts)
 
 
 @helper
@@ -54,30 +59,23 @@ def tabulate(matrix: Any, at: int, stride: int, n_rows: int, table: Any) -> None
 
 @serial
 def _product_of_rows(words: Any, matrix: Any, product: Any) -> None:
-    width = matrix.shape[1]
+    (n, width), step = product.shape, GROUPS_AT_ONCE * GROUP
     table = aligned(np.zeros((SUMS * GROUPS_AT_ONCE + 1) * BLOCK, np.float32))
-    entries, counts = (
-        np.empty((len(words), GROUPS_AT_ONCE), np.uint16),
-        np.empty(len(words), np.int64),
-    )
-    tail = np.empty((len(words), BLOCK), np.float32)  # the last block may overlap the one before
-    for first_group in range(0, -(-len(matrix) // GROUP), GROUPS_AT_ONCE):
-        for row in range(len(words)):
-            counts[row] = _list_entries(words[row], first_group, entries[row])
-        for column in range(0, width, BLOCK):
-            last = column + BLOCK > width
-            first_row = first_group * GROUP
-            n_rows = min(len(matrix) - first_row, GROUPS_AT_ONCE * GROUP)
-            tabulate(matrix, first_row * width + min(column, width - BLOCK), width, n_rows, table)
-            target, stride, start = (tail, BLOCK, 0) if last else (product, width, column)
-            for row in range(len(words)):
-                at = row * stride + start
-                total = load(target, at, BLOCK) if first_group else full(0, BLOCK)
-                for entry in range(counts[row]):
-                    total += load(table, entries[row, np.uint64(entry)], BLOCK)
-                store(target, at, total)
-    for row in range(len(words) if width % BLOCK else 0):
-        store(product, (row + 1) * width - BLOCK, load(tail, row * BLOCK, BLOCK))
+    partial_sums = aligned(np.empty((n + 1) * BLOCK, np.float32))
+    entries, starts = _list_entries(words)
+    for block in range(0, width, BLOCK):
+        column = min(block, width - BLOCK)  # the last block may overlap the one before
+        for first in range(0, len(matrix), step):
+            tabulate(matrix, first * width + column, width, min(step, len(matrix) - first), table)
+            own_starts = starts[first // step * n :]
+            for row in range(n):
+                total = load(partial_sums, row * BLOCK, BLOCK) if first else full(0, BLOCK)
+                for entry in range(own_starts[row], own_starts[row + 1]):
+                    total += load(table, entries[entry], BLOCK)
+                if first + step < len(matrix):
+                    store(partial_sums, row * BLOCK, total)
+                else:
+                    store(product, row * width + column, total)
 
 
 @kernel
