@@ -1,3 +1,4 @@
+import ast
 import json
 import re
 from pathlib import Path
@@ -47,3 +48,18 @@ def test_the_hand_built_circuit_gives_its_stated_value():
     (example,) = re.findall(r"```python\n([^`]*from_regions[^`]*)```", text)
     exec(example, names)
     assert float(names["probability"]) == pytest.approx(float(example.split("# ")[-1]), abs=1e-6)
+
+
+def test_imports_run_down_the_architecture_table():
+    text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (`.*?) \|", text, re.MULTILINE)
+    levels = {name: at for at, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
+    frameworks = dict.fromkeys(("lightning", "hydra", "omegaconf"), levels["em"] - 1)
+    for path in set((ROOT / "gencomp").rglob("*.py")) - {ROOT / "gencomp" / "__init__.py"}:
+        own = levels.get(Path(path.relative_to(ROOT).parts[1]).stem, levels["simd"])
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                package, *inside = getattr(node, "module", node.names[0].name).split(".")
+                known = levels if package == "gencomp" else frameworks
+                name = (inside or [node.names[0].name])[0] if package == "gencomp" else package
+                assert known.get(name, levels["simd"]) >= own, (path, name)

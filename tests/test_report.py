@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -10,22 +11,39 @@ from commands import TABLE
 import gencomp
 
 ROOT = Path(__file__).parent.parent
+RECORDS = ROOT / "experiments" / "results" / "study"
 
 
 def test_the_study_rebuilds_from_its_records(call):
-    call(f"report runs={ROOT / 'experiments' / 'results' / 'study'} output=study")
+    call(f"report runs={RECORDS} output=study")
     page = Path("study/report.html").read_text(encoding="utf-8")
     pictures = sorted(Path("study/figures").glob("*.png"))
     assert page.count("data:image/png") == len(pictures) and not re.search("https?://", page)
     assert all(path.with_suffix(".pdf").exists() for path in pictures) and len(pictures) > 20
     tables = [pd.read_csv(f"study/tables/paper-table-{number}.csv") for number in range(1, 9)]
-    assert not any((tables[number - 1] == "not run").any(axis=None) for number in (2, 8))
+    assert not any((table == "not run").any(axis=None) for table in tables)
+    assert list(tables[6]["Fashion-MNIST temperatures"].iloc[[0, -1]]) == ["30,000", "10,000"]
     first = tables[2].iloc[0]
     assert (first["MNIST"], first["MNIST, paper"]) == pytest.approx((-205.85, -205.85), abs=0.005)
 
 
+def test_the_study_asks_only_for_the_budgets_that_it_lacks(tmp_path):
+    missing_budgets = runpy.run_path(str(ROOT / "experiments" / "study.py"))["missing_budgets"]
+    assert not list(missing_budgets(RECORDS, full=False))
+    assert len(list(missing_budgets(RECORDS, full=True))) == 5
+    shutil.copytree(RECORDS, tmp_path / "runs", ignore=shutil.ignore_patterns("evaluations"))
+    lines = [" ".join(line[1:4]) for line in missing_budgets(tmp_path, full=False)]
+    assert lines == [
+        f"ais.steps={steps} ais.chains={chains} ais.sweeps={sweeps}"
+        for steps, chains, sweeps in [
+            (30_000, 100, 1), (100_000, 100, 1), (30_000, 200, 15), (10_000, 200, 45),
+            (10_000, 200, 5),
+        ]
+    ]  # fmt: skip
+
+
 def test_a_missing_run_is_not_filled_with_the_papers_figure(call):
-    for source in (ROOT / "experiments" / "results" / "study").glob("independent-mnist-*"):
+    for source in RECORDS.glob("independent-mnist-*"):
         shutil.copytree(source, f"runs/{source.name}")
     call("report")
     row = pd.read_csv("runs/tables/paper-table-3.csv").iloc[1]

@@ -23,6 +23,10 @@ class Repeats(list[FinishedRun]):
     def mean(self, part: str = "test") -> float:
         return float(np.mean(self.values(part)))
 
+    def merit(self, part: str = "test") -> tuple[bool, float]:
+        """An untrusted figure tends to flatter, so it loses to every trusted one."""
+        return self.trusted, self.mean(part)
+
     @property
     def spread(self) -> float | None:
         """The standard deviation across seeds."""
@@ -36,14 +40,14 @@ class Repeats(list[FinishedRun]):
 
 
 def select(candidates: Sequence[FinishedRun]) -> FinishedRun:
-    return max(candidates, key=lambda run: run.merit("validation"))
+    return max(candidates, key=lambda run: Repeats([run]).merit("validation"))
 
 
 def rank(models: Sequence[Repeats]) -> list[dict[str, Any]]:
     """Best first. Untrusted models come last, with no rank."""
     if len({run.result["data"]["fingerprint"] for runs in models for run in runs}) > 1:
         raise InputError("These runs saw different data or splits, so they cannot be ranked.")
-    ordered = sorted(models, key=lambda runs: (runs.trusted, runs.mean()), reverse=True)
+    ordered = sorted(models, key=Repeats.merit, reverse=True)
     return [
         {
             "rank": place if runs.trusted else None,

@@ -19,6 +19,18 @@ def is_trusted(result: dict[str, Any]) -> bool:
     return result["log_z"] is None or bool(result["log_z"]["trusted"])
 
 
+def flattened(record: dict[str, Any], separator: str = ".") -> dict[str, Any]:
+    """A nested record's single values, under keys like `test.log_likelihood`."""
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            inside = flattened(value, separator).items()
+            flat |= {f"{key}{separator}{name}": own for name, own in inside}
+        elif not isinstance(value, list) and value is not None:
+            flat[key] = value
+    return flat
+
+
 @dataclass
 class FinishedRun:
     folder: Path
@@ -44,10 +56,6 @@ class FinishedRun:
     def examples(self) -> dict[str, np.ndarray]:
         path = self.folder / EXAMPLES_FILE
         return dict(np.load(path)) if path.exists() else {}
-
-    def merit(self, part: str) -> tuple[bool, float]:
-        """An untrusted figure tends to flatter, so it loses to every trusted one."""
-        return is_trusted(self.result), self.result[part]["log_likelihood"]
 
 
 def find_runs(folder: Path) -> list[FinishedRun]:

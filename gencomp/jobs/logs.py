@@ -7,7 +7,7 @@ from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
 
-from gencomp.evaluation.stored import is_trusted
+from gencomp.evaluation.stored import flattened, is_trusted
 from gencomp.jobs.options import Config
 
 HEADER = ["model", "data", "parameters", "validation", "test", "error", "kind", "trusted"]
@@ -38,7 +38,8 @@ def _wandb_run(config: Config, folder: Path) -> Iterator[WandbLogger]:
 
 
 def log_result(logger: Logger, result: dict[str, Any], folder: Path) -> None:
-    logger.log_metrics(_numbers(result, "result"))
+    values = flattened({"result": result}, "/").items()
+    logger.log_metrics({key: float(own) for key, own in values if isinstance(own, int | float)})
     if not isinstance(logger, WandbLogger):
         return
     logger.log_table("comparison", HEADER, [_row(result)])  # W&B stacks a group's rows
@@ -70,14 +71,3 @@ def _row(result: dict[str, Any]) -> list[Any]:
         result["validation"]["log_likelihood"], test["log_likelihood"], test["standard_error"],
         test["kind"], is_trusted(result),
     ]  # fmt: skip
-
-
-def _numbers(record: dict[str, Any], prefix: str) -> dict[str, float]:
-    """The numbers of a nested record, under keys like `prefix/test/log_likelihood`."""
-    found: dict[str, float] = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            found |= _numbers(value, f"{prefix}/{key}")
-        elif isinstance(value, int | float):
-            found[f"{prefix}/{key}"] = float(value)
-    return found

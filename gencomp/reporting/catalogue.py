@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from gencomp.evaluation.ranking import Repeats
-from gencomp.evaluation.stored import FinishedRun, find_runs, is_trusted
+from gencomp.evaluation.stored import FinishedRun, find_runs, flattened, is_trusted
 
 # The options that a label names first, where it must tell runs of one family apart.
 TELLING = {
@@ -113,7 +113,7 @@ def _entries(runs: list[FinishedRun]) -> list[Entry]:
                 words.append(TELLING.get(key, key + "={}").format(options[key]))
             alike = same
         entry.label = " ".join(words) + f" ({entry.recipe})" * several_recipes
-    return sorted(entries, key=lambda e: (e.runs.trusted, e.runs.mean()), reverse=True)
+    return sorted(entries, key=lambda entry: entry.runs.merit(), reverse=True)
 
 
 def _estimates(runs: list[FinishedRun], entries: list[Entry]) -> list[Entry]:
@@ -128,22 +128,13 @@ def _estimates(runs: list[FinishedRun], entries: list[Entry]) -> list[Entry]:
 
 
 def _numbers(result: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    _flatten(result, "", flat)
+    flat = flattened(result)
     if (log_z := result["log_z"]) and (budget := log_z["budget"]):
         flat["log_z.work"] = budget["steps"] * budget["sweeps"]
         flat["log_z.ess_percent"] = 100 * log_z["ess"]
         if len(log_z["repeats"]) > 1:
             flat["log_z.spread"] = statistics.stdev(log_z["repeats"])
     return flat
-
-
-def _flatten(record: dict[str, Any], prefix: str, flat: dict[str, Any]) -> None:
-    for key, value in record.items():
-        if isinstance(value, dict):
-            _flatten(value, f"{prefix}{key}.", flat)
-        elif not isinstance(value, list) and value is not None:
-            flat[f"{prefix}{key}"] = value
 
 
 def as_frame(runs: Iterable[FinishedRun]) -> pd.DataFrame:

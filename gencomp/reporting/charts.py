@@ -21,7 +21,7 @@ NATS = "test log-likelihood, nats"
 def selected(dataset: Dataset) -> list[Entry]:
     """Of runs that differ in their smoothing alone, the best on validation."""
     best: dict[object, Entry] = {}
-    for entry in sorted(dataset.entries, key=lambda e: (e.runs.trusted, e.runs.mean("validation"))):
+    for entry in sorted(dataset.entries, key=lambda entry: entry.runs.merit("validation")):
         options = entry.result["options"]
         length = options["epochs"] if entry.recipe == "paper" and entry.family != "mixture" else 0
         best[entry.family, entry.recipe, entry.parameters, options.get("region_graph"), length] = (
