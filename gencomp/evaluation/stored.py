@@ -21,7 +21,7 @@ def is_trusted(result: dict[str, Any]) -> bool:
 
 def flattened(record: dict[str, Any], separator: str = ".") -> dict[str, Any]:
     """A nested record's single values, under keys like `test.log_likelihood`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             inside = flattened(value, separator).items()

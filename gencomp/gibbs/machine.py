@@ -109,11 +109,10 @@ class Machine:
         return self.energy(self.visible_of(states), hidden)
 
     def _own_term(self, visible: Tensor) -> Tensor:
-        term = visible.double() @ self.visible_bias.double()
-        if self.visible_links is None:
-            return term
-        field = visible.to(self.weights) @ self.visible_links / 2
-        return term + (visible * field).sum(dim=1, dtype=torch.float64)
+        field = self.visible_bias.double()
+        if self.visible_links is not None:
+            field = field + visible.to(self.weights) @ self.visible_links / 2
+        return (visible.double() * field).sum(dim=1)
 
     def transposed(self) -> "Machine":
         """The same joint distribution with the layers' roles swapped."""

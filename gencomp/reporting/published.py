@@ -76,6 +76,6 @@ def published(dataset: Dataset, entry: Entry, quantity: str) -> float | None:
         return None
     for figure in (figures[figures.table != "2"] if ignored else figures).itertuples():
         settings = {k: v for k, v in settings_of(figure, name).items() if k not in ignored}
-        if getattr(figure, name) and describes(entry, figure.model, settings):
+        if getattr(figure, name) and describes(entry, str(figure.model), settings):
             return float(getattr(figure, name))
     return None

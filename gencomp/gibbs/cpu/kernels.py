@@ -114,7 +114,7 @@ def _energy_share(layer: Any, chains: Any, chain: int, input_share: float) -> fl
 def _pack(flags: Any, words: Any) -> None:
     for chain in range(len(words)):
         for first in range(0, flags.shape[1], WORD):
-            word, own = 0, flags[chain, first : first + WORD]
+            word, own = np.int64(0), flags[chain, first : first + WORD]
             for bit in range(len(own)):
                 word |= np.int64(own[bit] != 0) << bit
             words[chain, first // WORD] = word
