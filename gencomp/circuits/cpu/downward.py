@@ -114,9 +114,9 @@ def _add_means(layout: Any, job: Any, region: Any, work: Any) -> None:
 def _share(weights: Any, number: int, region: Any, work: Any, counting: bool, counts: Any) -> None:
     """Divide each unit's flow among the products, by their posterior."""
     at, width, fan_in = region[UNITS_AT], region[WIDTH], region[FAN_IN]
-    factor = get_row(work.factors, number)
+    inverse = 1.0 / get_row(work.factors, number)
     for unit in range(at, at + width):  # flow / Σ_i weight · product
-        unscaled = maximum(get_row(work.values, unit) / factor, 1e-35)
+        unscaled = maximum(get_row(work.values, unit) * inverse, 1e-35)
         put_row(work.flows, unit, get_row(work.flows, unit) / unscaled)
     if counting:
         _count(region, work, counts)
