@@ -70,7 +70,7 @@ def ratios_to_torch(models, rows):
     }
     pairs["mixture scores"] = (lambda: plain_scores(mixture, rows), lambda: mixture.log_prob(rows))
     for name, (plain, ours) in pairs.items():
-        found[name] = median_seconds(plain, 3) / median_seconds(ours, 3)
+        found[name] = median_seconds(plain, 9) / median_seconds(ours, 9)
     return found
 
 

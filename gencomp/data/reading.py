@@ -65,6 +65,7 @@ def _read_array(path: Path) -> pd.DataFrame:
 def _read_cells(path: Path) -> pd.DataFrame:
     """Every line's cells as categories of text. A cell past the end of its line is NaN."""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        database.execute("SET enable_progress_bar = false")
         name = glob.escape(str(path.resolve()))
         sniffed = database.execute(
             "SELECT Delimiter, len(Columns) FROM sniff_csv($1, header = false, comment = '', "
