@@ -61,6 +61,7 @@ def _convergence(dataset: Dataset, entries: list[Entry]) -> Chart:
     by_work.set(ylabel="ESS, %", ylim=(0, 105), title=dataset.title)
     count_along_x(by_work, "sweeps of a chain")
     by_size.set(xlabel="ESS, %", ylabel="s.d. of log Z across repeats", xlim=(0, 102))
+    by_size.margins(y=0.15)
     by_size.set_ylim(bottom=0)
     add_legend(figure)
     caption = "Effective sample size against work, and the repeats' spread (Figure A5b and c)."
@@ -72,7 +73,7 @@ def _lengths(dataset: Dataset, entries: list[Entry]) -> Chart:
     quantities = {"test log-likelihood": TEST}
     quantities |= {f"{mask}, % wrong": f"completion.{mask}.marginals" for mask in masks}
     quantities |= {"reconstruction, %": "reconstruction", "ESS, %": ESS}
-    figure, row = panels(len(quantities), 8.4, 1.7, sharey=True)
+    figure, row = panels(len(quantities), 9.6, 1.7, sharey=True)
     for axes, (label, quantity) in zip(row, quantities.items(), strict=True):
         for place, entry in enumerate(entries):
             kind = entry.kind if quantity in (TEST, ESS) else "estimate"
@@ -83,7 +84,11 @@ def _lengths(dataset: Dataset, entries: list[Entry]) -> Chart:
         axes.margins(x=0.15)
         axes.locator_params(axis="x", nbins=3)
     row[-1].set_xlim(0, 105)
-    name_rows(row[0], [f"{entry.result['options']['epochs']} epochs" for entry in entries])
+    labels = [f"{entry.result['options']['epochs']} epochs" for entry in entries]
+    for place, entry in enumerate(entries):
+        if steps := entry.value("log_z.budget.steps"):  # the ESS depends on them
+            labels[place] += f"\n{steps:,.0f} temperatures"
+    name_rows(row[0], labels)
     figure.suptitle(dataset.title, fontsize=9.5)
     add_legend(figure)
     return Chart(

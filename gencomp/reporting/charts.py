@@ -1,6 +1,7 @@
 """Charts of likelihoods, errors and training."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from gencomp.reporting.catalogue import Dataset, Entry
 from gencomp.reporting.published import published
@@ -16,14 +17,15 @@ from gencomp.reporting.style import (
 from gencomp.reporting.tables import TEST
 
 NATS = "test log-likelihood, nats"
+RECIPE_DASHES = {"tuned": "-", "paper": "--", "quick": "-."}
 
 
 def selected(dataset: Dataset) -> list[Entry]:
-    """Of runs that differ in their smoothing alone, the best on validation."""
+    """Of runs that differ in smoothing or length, the best on validation. Paper RBMs all stay."""
     best: dict[object, Entry] = {}
     for entry in sorted(dataset.entries, key=lambda entry: entry.runs.merit("validation")):
         options = entry.result["options"]
-        length = options["epochs"] if entry.recipe == "paper" and entry.family != "mixture" else 0
+        length = options["epochs"] if (entry.family, entry.recipe) == ("rbm", "paper") else 0
         best[entry.family, entry.recipe, entry.parameters, options.get("region_graph"), length] = (
             entry
         )
@@ -52,8 +54,10 @@ def charts_of(dataset: Dataset) -> Iterator[Chart]:
         )
     if scored := [e for e in _comparable(dataset) if e.value("reconstruction") is not None]:
         yield _errors(dataset, scored)
-    if curved := [e for e in _comparable(dataset) if len(e.result.get("curve", ())) > 1]:
-        yield _curves(dataset, curved)
+    curved = [e for e in _comparable(dataset) if len(e.result.get("curve", ())) > 1]
+    for recipe in RECIPE_DASHES:
+        if own := [entry for entry in curved if entry.recipe == recipe]:
+            yield _curves(dataset, own)
 
 
 def _ranking(dataset: Dataset, entries: list[Entry], name: str, caption: str) -> Chart:
@@ -79,7 +83,13 @@ def _capacity(dataset: Dataset) -> Chart:
         line = {
             e.parameters: e.runs.mean() for e in shown if (e.family, e.recipe) == (family, recipe)
         }
-        axes.plot(list(line), list(line.values()), color=colour(family), linewidth=0.8)
+        if len(line) > 1:
+            look: dict[str, Any] = {
+                "color": colour(family),
+                "linewidth": 0.8,
+                "label": f"{family} ({recipe})",
+            }
+            axes.plot(list(line), list(line.values()), RECIPE_DASHES.get(recipe, "-"), **look)
     if mixtures := [entry.runs.mean() for entry in shown if entry.family == "mixture"]:
         axes.axhline(max(mixtures), color=colour("mixture"), linestyle=":", label="best mixture")
     axes.set(ylabel=NATS, title=dataset.title)
@@ -120,4 +130,4 @@ def _curves(dataset: Dataset, entries: list[Entry]) -> Chart:
     axes.set(xlabel="% of training", ylabel="validation log-likelihood, nats", title=dataset.title)
     add_legend(figure)
     caption = "Learning curves. A Boltzmann machine's is a rough estimate, made before balancing."
-    return Chart(f"curves-{dataset.slug}", caption, figure)
+    return Chart(f"curves-{entries[0].recipe}-{dataset.slug}", caption, figure)

@@ -49,10 +49,12 @@ def grid(lines: Lines, title: str = "", palette: str | None = None) -> Figure:
     """With a palette, values are categories rather than grey levels."""
     columns = max(len(images) for _, images in lines)
     side, margin = max(0.55, 3.3 / columns), 0.3 + 0.08 * max(len(label) for label, _ in lines)
-    size = (margin + side * columns, 0.1 + 0.3 * bool(title) + 1.02 * side * len(lines))
-    figure = Figure(figsize=size, layout="constrained")
+    above = 0.05 + 0.3 * bool(title)
+    width, height = margin + side * columns, above + 0.05 + 1.02 * side * len(lines)
+    figure = Figure(figsize=(width, height))
+    figure.subplots_adjust(margin / width, 0.05 / height, 1, 1 - above / height, hspace=0.08)
     if title:
-        figure.suptitle(title, fontsize=10, parse_math=False)
+        figure.suptitle(title, y=1 - 0.08 / height, fontsize=10, parse_math=False)
     for (axes,), (label, images) in zip(
         figure.subplots(len(lines), squeeze=False), lines, strict=True
     ):
