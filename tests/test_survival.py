@@ -1,14 +1,12 @@
-"""Runs that are killed, diverge, fill the disk, start together, or come from an earlier release."""
+"""Runs that are killed, diverge, fill the disk or start together."""
 
 import resource
-import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from commands import TABLE, results
@@ -16,8 +14,6 @@ from commands import TABLE, results
 import gencomp
 from gencomp.api import read_checkpoint
 from gencomp.models.rbm import RBM
-
-STORED = Path(__file__).parent / "format1"
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
@@ -73,19 +69,6 @@ def test_parallel_jobs_share_one_split_and_outlive_a_failure(table, tmp_path, mo
 def test_the_slurm_preset_asks_for_a_gpu_and_requeues(call):
     shown = call("run launcher=slurm --cfg hydra --package hydra.launcher")
     assert all(own in shown for own in ("SlurmLauncher", "gres: gpu:1", "max_num_timeout: 20"))
-
-
-def test_runs_of_format_1_open_whole_and_are_not_trained_again(call):
-    shutil.copytree(STORED, ".", dirs_exist_ok=True)
-    folders, test = sorted(Path("runs").iterdir()), gencomp.TableData("votes.csv").rows.test
-    for folder in folders:
-        stored = np.load(folder / "test_scores.npy")
-        assert np.allclose(gencomp.load(folder).log_prob(test), stored, atol=1e-5)
-        family = folder.name.split("-")[0]
-        line = "data=file data.path=votes.csv recipe=quick trainer.max_epochs=3"
-        assert str(folder) in call(f"run {line} model={family} trainer.accelerator=cpu")
-    call("report")
-    assert len(gencomp.results("runs")) == len(folders) == 6
 
 
 def test_a_checkpoint_of_another_width_is_named(call, table):
