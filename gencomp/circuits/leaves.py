@@ -47,6 +47,9 @@ class Family(ABC):
     def pick(self, means: Tensor, generator: torch.Generator | None) -> Tensor:
         """A draw from the leaf with these expected features; without a generator, its mode."""
 
+    def floored(self, counts: Tensor, floors: Tensor) -> Tensor:
+        return counts.clamp(min=floors)
+
     def common_term(self, values: Tensor) -> Tensor | None:
         """A part of the log-density that all leaves share, and that `table` leaves out."""
         return None
@@ -118,6 +121,10 @@ class Gaussian(Family):
         constant = -mean * mean / (2 * variance) - log_deviation - LOG_ROOT_TWO_PI
         means = torch.stack([torch.ones_like(mean), mean, mean * mean + variance], dim=-1)
         return means, torch.stack([constant, mean / variance, -0.5 / variance], dim=-1) * LOG2_E
+
+    def floored(self, counts: Tensor, floors: Tensor) -> Tensor:
+        """Σx has a sign, and means nothing apart from n and Σx², so the three are held together."""
+        return floors.where((counts < floors)[..., ::2].any(dim=-1, keepdim=True), counts)
 
     def _log_deviation(self, parameters: Tensor) -> Tensor:
         return parameters[..., 1].clamp(min=math.log(LEAST_DEVIATION))

@@ -77,6 +77,18 @@ class Parametrisation(nn.Module):
             ]
         )
 
+    def floored(self, counts: Tensor, floors: Tensor) -> Tensor:
+        if self.leaves.sizes.all():
+            return counts.clamp_(min=floors)
+        (leaves, weights), (leaf_floors, weight_floors) = (
+            tensor.split(self.sizes) for tensor in (counts, floors)
+        )
+        groups = zip(
+            self.leaves.families, *map(self.leaves.split, (leaves, leaf_floors)), strict=True
+        )
+        leaves = self.leaves.join([family.floored(*pair) for family, *pair in groups])
+        return torch.cat([leaves, weights.clamp(min=weight_floors)])
+
     def maximise(
         self, counts: Tensor, features: Features, alphas: tuple[float, float], shrinkage: float
     ) -> tuple[Tensor, Tensor]:

@@ -20,6 +20,9 @@ class Learner(Protocol):
 
     def m_step(self, counts: Tensor, generator: torch.Generator) -> None: ...
 
+    def floored(self, counts: Tensor, floors: Tensor) -> Tensor:
+        """The counts, kept above their floors. A sum of signed values is no count, and has none."""
+
     def log_prior(self) -> float: ...
 
     def state_dict(self) -> dict[str, Any]: ...
@@ -100,10 +103,10 @@ class EM:
                 progress.velocity.to(counts),
             )
             progress.velocity.mul_(schedule.momentum).add_(counts.sub_(progress.counts), alpha=size)
-            # Momentum can overshoot zero; no count loses more than nine tenths in a step.
-            progress.counts = (progress.counts + progress.velocity).clamp_(
-                min=progress.counts * 0.1
-            )
+            moved = progress.counts + progress.velocity
+            if schedule.momentum:  # it can overshoot zero; no count loses over nine tenths a step
+                moved = self.learner.floored(moved, progress.counts * 0.1)
+            progress.counts = moved
         progress.rows_seen += len(batch)
         self.learner.m_step(
             progress.counts, stream(self.seed, progress.restart, progress.rows_seen)

@@ -158,6 +158,9 @@ class Circuit(Descending[Options]):
         self.leaf_logits.copy_(leaf_logits)
         self.sum_logits.copy_(sum_logits)
 
+    def floored(self, counts: Tensor, floors: Tensor) -> Tensor:
+        return self.parametrisation.floored(counts, floors)
+
     def log_prior(self) -> float:
         return 0.0  # only a tolerance or restarts would need it, and circuits have neither
 

@@ -90,6 +90,9 @@ class Mixture(Model[MixtureOptions]):
         self.log_weights.copy_(log_weights)
         self.means.copy_(means)
 
+    def floored(self, counts: Tensor, floors: Tensor) -> Tensor:
+        return counts.clamp_(min=floors)
+
     def log_prior(self) -> float:
         return mixture.log_prior(self.means, self.options.alpha)
 

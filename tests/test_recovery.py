@@ -1,0 +1,62 @@
+"""Each family recovers a known distribution, on held-out rows, in every space that it takes."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+from test_families import FAMILIES, GENERATIVE
+
+import gencomp
+from gencomp.models.families import family_named
+
+SPACES = {
+    "binary": [2] * 6,
+    "categorical": [3, 4, 2, 5],
+    "real": [0] * 4,
+    "mixed": [0, 2, 2, 0],
+}
+
+
+class TwoClasses:
+    """A latent class model. A real variable is at -5 or +5, so half its values are negative."""
+
+    def __init__(self, sizes, apart=True):
+        def variable(size, second):
+            if not size:
+                return stats.norm(10 * second - 5, 1)
+            shares = np.r_[0.85, np.full(size - 1, 0.15 / (size - 1))]
+            return stats.rv_discrete(values=(range(size), np.roll(shares, second)))
+
+        self.classes = [[variable(size, second) for size in sizes] for second in (0, int(apart))]
+
+    def sample(self, n, seed):
+        rng = np.random.default_rng(seed)
+        second = rng.random(n) < 0.5
+        rows = [np.stack([v.rvs(size=n, random_state=rng) for v in c], 1) for c in self.classes]
+        return np.where(second[:, None], rows[1], rows[0]), second
+
+    def log_prob(self, rows):
+        def terms(variable, values):
+            return variable.logpdf(values) if hasattr(variable, "pdf") else variable.logpmf(values)
+
+        joint = [sum(map(terms, variables, rows.T)) for variables in self.classes]
+        return special.logsumexp(joint, axis=0) - np.log(2)
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_known_distribution_is_recovered(name, space):
+    family, options = family_named(name), GENERATIVE.get(name, {})
+    if family.binary_only and space != "binary":
+        with pytest.raises(gencomp.InputError, match="takes binary data"):
+            gencomp.fit(family(), TwoClasses(SPACES[space]).sample(50, 0)[0], space=space)
+        return
+    if name == "rat_classifier":
+        options = options | {"learn_variance": True}
+    truth = TwoClasses(SPACES[space], apart=name != "independent")
+    (train, labels), (test, _) = truth.sample(3000, 0), truth.sample(5000, 1)
+    model = gencomp.fit(family(**options), train, labels, space=space, recipe="quick", budget=150)
+    divergence = truth.log_prob(test).mean() - model.likelihood(test).mean
+    assert abs(divergence) < 0.06  # its standard error is under 0.005
+    if not SPACES[space][0]:
+        test[:, 0], below = np.nan, test[:, -1] < 0
+        assert float(model.marginals(test)[below, 0].mean()) == pytest.approx(-5, abs=0.2)
