@@ -1,8 +1,20 @@
 import pytest
 import torch
 
+from gencomp import seeds
+
 pytest.register_assert_rewrite("commands")
 from commands import call, table  # noqa: E402, F401
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="other draws, as another CPU would make")
+
+
+def pytest_configure(config):
+    if salt := config.getoption("seed"):
+        seed_of = seeds.seed_of
+        seeds.seed_of = lambda *key: seed_of(salt, *key)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -14,8 +26,8 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def generator():
-    return torch.Generator().manual_seed(0)
+def generator(pytestconfig):
+    return torch.Generator().manual_seed(pytestconfig.getoption("seed"))
 
 
 @pytest.fixture(scope="session")

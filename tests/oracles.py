@@ -9,7 +9,7 @@ from scipy import stats
 from gencomp.circuits.regions import Leaves
 from gencomp.gibbs.machine import Machine
 
-SIGNIFICANCE = 1e-4
+SIGNIFICANCE = 2 * stats.norm.sf(5)  # as rare as five standard errors
 
 
 def states(n):

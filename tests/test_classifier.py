@@ -79,7 +79,7 @@ def test_dropout_never_gives_nan(keep, learn_variance):
 def test_dropout_at_sums_is_the_same_in_both_passes_and_keeps_its_share(device):
     model = RATClassifier(depth=2, n_replicas=1, n_inputs=4, n_sums=4)
     model.prepare(as_splits(X, Y, None, None, "binary"))
-    codes = to_codes(X).repeat(8, 1).to(device)
+    codes = to_codes(X).repeat(24, 1).to(device)
     task = Task(COUNT, torch.Generator().manual_seed(0), keep=0.7)
     counts, dropped = model.to(device).passes.expected_counts(codes, task)
     assert float(counts[: model.layout.n_leaf_entries].sum()) == pytest.approx(codes.numel(), 1e-4)
@@ -104,7 +104,7 @@ def test_the_measures():
 
 
 def test_shifts_go_one_pixel_each_way_for_their_share(generator):
-    moved = shifted(torch.arange(12.0).expand(8000, -1), (3, 4), 0.4, generator)
+    moved = shifted(torch.arange(12.0).expand(20_000, -1), (3, 4), 0.4, generator)
     sources, counts = moved[:, 5].unique(return_counts=True)
     assert sources.tolist() == [1, 4, 5, 6, 9] and moved[:, 0].unique().tolist() == [0, 1, 4]
-    assert (counts / 8000).tolist() == pytest.approx([0.1, 0.1, 0.6, 0.1, 0.1], abs=0.02)
+    assert (counts / 20_000).tolist() == pytest.approx([0.1, 0.1, 0.6, 0.1, 0.1], abs=0.02)

@@ -15,7 +15,7 @@ from gencomp.evaluation.stored import FinishedRun
 from gencomp.partition.result import LogPartition
 from gencomp.reporting.terminal import show_ranking
 
-IMAGES = Rows(*[torch.zeros(200, 8, dtype=torch.uint8)] * 3, image_shape=(2, 4))
+IMAGES = Rows(*[torch.zeros(500, 8, dtype=torch.uint8)] * 3, image_shape=(2, 4))
 
 
 def masks(*names, rows=IMAGES, **options):

@@ -72,7 +72,7 @@ def test_held_units_stay_and_the_rest_follow_the_conditional(sampler_of, links, 
         random_machine(6, 5, links=links),
         torch.tensor([1, torch.nan, 0, *[torch.nan] * 3]),
     )
-    start, held = torch.zeros(20_000, machine.state_width), ~row.isnan().expand(20_000, -1)
+    start, held = torch.zeros(60_000, machine.state_width), ~row.isnan().expand(60_000, -1)
     start[:, :6] = row.nan_to_num()
     _, expected = posterior(log_unnormalised(machine).softmax(dim=0), row)
     mixed = sampler_of(machine).run(start, generator, 40, held=held).states

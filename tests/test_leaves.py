@@ -44,13 +44,14 @@ def test_a_family_equals_torchs_distribution(family, generator):
         UnitGaussian: lambda: torch.distributions.Normal(first, 1),
     }[type(family)]()
     means, log2s = family.table(parameters.detach())
-    values = family.pick(means.expand(20_000, -1, -1), generator)
+    values = family.pick(means.expand(200_000, -1, -1), generator)
     features, expected = family.features(values), reference.log_prob(values)
     found = (features * log2s).sum(dim=(1, 2)) * np.log(2)
     if (common := family.common_term(values)) is not None:
         found = found + common.float()
     torch.testing.assert_close(found, expected.sum(dim=1), atol=1e-3, rtol=0)
-    torch.testing.assert_close(features.mean(dim=0), means, atol=0.03, rtol=0.03)
+    errors = features.std(dim=0) / 200_000**0.5
+    assert ((features.mean(dim=0) - means).abs() <= 5 * errors + 1e-6).all()
     expected[:9].sum().backward()
     gradient = family.gradient(features[:9].sum(dim=0), means, parameters.detach())
     torch.testing.assert_close(gradient, parameters.grad, atol=1e-3, rtol=0)
@@ -83,8 +84,8 @@ def test_a_categorical_circuit_sums_to_one(fitted):
     marginals = model.marginals([[1, np.nan, np.nan]])[0].double()
     assert marginals[0].tolist() == [0, 1, 0, 0]
     torch.testing.assert_close(marginals[1], joint[1].sum(1) / joint[1].sum(), atol=1e-5, rtol=0)
-    counts = np.bincount((model.sample(20_000) @ torch.tensor([8.0, 2, 1])).long(), minlength=24)
-    assert np.abs(counts / 20_000 - joint.flatten().numpy()).max() < 0.012
+    counts = np.bincount((model.sample(50_000) @ torch.tensor([8.0, 2, 1])).long(), minlength=24)
+    assert np.abs(counts / 50_000 - joint.flatten().numpy()).max() < 0.012
     with pytest.raises(InputError, match="must be 0 to 2"):
         model.log_prob([[3, 0, 0]])
 

@@ -51,10 +51,14 @@ def test_enumeration_in_blocks_with_a_wide_other_layer():
 
 @pytest.mark.parametrize("base", ["balanced", "matched", "data", "uniform"])
 def test_ais_is_within_five_thousandths_from_every_base(trained, base):
-    options = {"method": "ais", "base": base, "steps": 4000, "chains": 2000}
-    found = gencomp.log_partition(trained, ROWS, **options)
-    assert found.value == pytest.approx(exact_log_partition(trained.machine), abs=0.005)
-    assert found.trusted and found.lower_bound < found.value
+    options, truth = {"method": "ais", "base": base}, exact_log_partition(trained.machine)
+    chains = {"balanced": 3000, "matched": 8000}.get(base, 16_000)
+    found = gencomp.log_partition(
+        trained, ROWS, **options, steps=4000, chains=chains, reverse=False
+    )
+    assert found.value == pytest.approx(truth, abs=0.005) and 5 * found.standard_error <= 0.005
+    checked = gencomp.log_partition(trained, ROWS, **options)
+    assert checked.trusted and checked.lower_bound < truth
 
 
 def test_simple_importance_sampling_misses_and_says_so(trained):
@@ -67,21 +71,21 @@ def test_simple_importance_sampling_suffices_for_weak_weights():
     rbm = RBM.from_weights(*random_machine(10, 8, scale=0.1))
     found = gencomp.log_partition(rbm, method="sis", chains=5000)
     assert found.value == pytest.approx(
-        exact_log_partition(rbm.machine), abs=4 * found.standard_error
+        exact_log_partition(rbm.machine), abs=5 * found.standard_error
     )
     assert found.trusted
 
 
 def test_intervals_cover_the_truth():
     covered = trusted = 0
-    for seed in range(20):
+    for seed in range(120):  # 85% is then five standard errors below 95%
         rbm = RBM.from_weights(*random_machine(30, 10, scale=0.8, seed=seed))
-        found = gencomp.log_partition(rbm, method="ais", seed=seed)
+        found = gencomp.log_partition(rbm, steps=200, seed=seed)
         truth = exact_log_partition(rbm.machine)
         assert found.lower_bound <= truth and found.standard_error <= 0.1
         covered += abs(found.value - truth) <= 1.96 * found.standard_error
         trusted += found.trusted
-    assert covered >= 17 and trusted >= 18
+    assert covered >= 0.85 * 120 and trusted >= 0.9 * 120
 
 
 @pytest.mark.parametrize("lead", [0.2, 1, 3, 30])

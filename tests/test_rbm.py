@@ -44,7 +44,7 @@ def test_samples_weigh_modes_that_gibbs_cannot_cross():
     machine = far_apart_modes(lead=1.0)
     rbm = RBM.from_weights(*machine)
     assert rbm.gibbs(torch.zeros(100, 30), 1000, seed=0).mean() < 0.2
-    on = rbm.sample(4000).mean(dim=1) > 0.5
+    on = rbm.sample(20_000).mean(dim=1) > 0.5
     assert float(on.float().mean()) == pytest.approx(share_on(machine), abs=0.03)
 
 
