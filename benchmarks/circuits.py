@@ -78,7 +78,7 @@ def rat_classifier(data):
     peer, size = checked_copy(model, data.rows.test[:64]), model.batch_size
 
     def loss(x):
-        return torch.nn.functional.cross_entropy(peer(x.long())[:, 0], data.rows.labels.test[:size])
+        return torch.nn.functional.cross_entropy(peer(x.long())[:, 0], data.test.labels[:size])
 
     theirs = adam_epoch(peer, loss, data.rows.test[:size], data)
     yield "rat_classifier epoch", epoch_seconds(model, data, epochs=2), {"cirkit": theirs}

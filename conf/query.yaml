@@ -1,12 +1,13 @@
 defaults:
   - hydra_setup
+  - shared/file@data
   - _self_
 
 run: ???      # a run's folder, or a saved model
 task: ???     # score, impute, sample, or for a classifier predict
 input: null   # a table; with task=sample, rows to complete
-output: ???   # .csv, .tsv, .parquet or .npy
-header: null  # whether the input has one [found out]
+output: ???   # .csv, .tsv, .xlsx, .parquet or .npy
+header: null  # short for data.header
 n: null       # samples [100], or completions of each input row [1]
 seed: 0
 fill: likeliest  # what impute writes: likeliest, probability or max_product

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gencomp.api import fit, load, log_partition, save
     from gencomp.circuits.regions import Leaves, Sums
+    from gencomp.common.settings import InputError
     from gencomp.data.images import BinarizedMNIST
-    from gencomp.data.table import TableData
+    from gencomp.data.table_data import TableData
     from gencomp.models.bm import BM
     from gencomp.models.circuit import Circuit
     from gencomp.models.classifier import RATClassifier
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from gencomp.models.rbm import RBM
     from gencomp.models.spns import RATSPN, SPN
     from gencomp.reporting.catalogue import results
-    from gencomp.settings import InputError
 
 # Threads that spin for long while waiting halve our speed on a busy machine. OpenMP reads this
 # when torch loads it.
@@ -29,7 +29,7 @@ _HOMES = {
     "api": ["fit", "load", "log_partition", "save"],
     "circuits.regions": ["Leaves", "Sums"],
     "data.images": ["BinarizedMNIST"],
-    "data.table": ["TableData"],
+    "data.table_data": ["TableData"],
     "models.bm": ["BM"],
     "models.circuit": ["Circuit"],
     "models.classifier": ["RATClassifier"],
@@ -39,7 +39,7 @@ _HOMES = {
     "models.deep_spn": ["DeepSPN"],
     "models.spns": ["RATSPN", "SPN"],
     "reporting.catalogue": ["results"],
-    "settings": ["InputError"],
+    "common.settings": ["InputError"],
 }
 __all__ = [
     "BM", "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent",

@@ -1,21 +1,18 @@
 """gencomp from Python: fit, save, load, and log Z."""
 
-import pickle
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
-
-from gencomp.data.arrays import as_splits
+from gencomp.common.files import atomic, deserialised, serialised
+from gencomp.common.settings import InputError, user_path
+from gencomp.data.given import as_splits
 from gencomp.data.options import Space
 from gencomp.data.splits import Splits
-from gencomp.files import atomic, serialised
 from gencomp.models.base import Model
 from gencomp.models.energy import EnergyModel
 from gencomp.models.families import family_named
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
-from gencomp.settings import InputError
 from gencomp.training import accelerator_for, train
 
 MODEL_FILE = "model.ckpt"
@@ -34,18 +31,22 @@ def fit(
     budget: int | None = None,
     space: Space | None = None,
     accelerator: str = "auto",
+    **columns: Any,
 ) -> AnyModel:
     """Train `model` afresh on all of `x`: an array, tensor, DataFrame or DataModule.
 
     `validation` rows allow early stopping; for a classifier they are a pair (x, y). Density
     models ignore the labels `y`. `budget` is a ceiling on the parameter count, which sets the
-    sizes that the model was not given. `space` is binary unless a classifier gets other values.
-    The model stays on the device that trained it.
+    sizes that the model was not given. A frame's kinds are found, and an array is binary unless a
+    classifier gets other values; `space` and the other `data.*` keys that describe columns, such
+    as `ignore` and `missing`, say otherwise. The model stays on the device that trained it. If
+    the fit is refused or fails, the model is as it was.
     """
-    space = space or ("mixed" if model.uses_labels else "binary")
-    data = as_splits(x, y if model.uses_labels else None, validation, image_shape, space)
-    model.prepare(data, recipe, seed, budget)
-    train(model, data, accelerator=accelerator)
+    y, array_space = (y, "mixed") if model.uses_labels else (None, "binary")
+    data = as_splits(x, y, validation, array_space, space=space, image_shape=image_shape, **columns)
+    with model.restored_on_error():
+        model.prepare(data, recipe, seed, budget)
+        train(model, data, accelerator=accelerator)
     return model
 
 
@@ -61,27 +62,24 @@ def save(model: Model[Any], path: str | Path) -> None:
 
 def load(path: str | Path, accelerator: str = "auto") -> Model[Any]:
     """The model in a run's folder, or in a file that `save` wrote, whatever device it was on."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     path = path / MODEL_FILE if path.is_dir() else path
     checkpoint = read_checkpoint(path)
     model = family_named(checkpoint["gencomp"]["family"])()
-    model.on_load_checkpoint(checkpoint)
     try:
+        model.on_load_checkpoint(checkpoint)
         model.load_state_dict(checkpoint["state_dict"])
-    except RuntimeError as error:
-        raise InputError(f"{path} does not fit its model: {' '.join(str(error).split())}") from None
+    except (InputError, KeyError) as error:
+        raise InputError(f"{path} does not fit its model: {error}") from None
     return model.to("cpu" if accelerator_for(accelerator) == "cpu" else "cuda")
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no saved model at {path}.")
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, OSError, IndexError, KeyError, pickle.UnpicklingError):
-        checkpoint = None
+    checkpoint = deserialised(path)
     if not isinstance(checkpoint, dict) or "gencomp" not in checkpoint:
-        raise InputError(f"{path} is cut short, damaged or not a gencomp checkpoint.")
+        raise InputError(f"{path} is not a gencomp checkpoint.")
     return checkpoint
 
 
@@ -92,5 +90,5 @@ def log_partition(rbm: Model[Any], x: Any = None, **options: Any) -> LogPartitio
     """
     if not isinstance(rbm, EnergyModel):
         return LogPartition(0.0)  # the other families are normalised
-    rows = x.rows.train if isinstance(x, Splits) else None if x is None else rbm.encode(x)
+    rows = None if x is None else rbm.encode(x.rows.train if isinstance(x, Splits) else x)
     return rbm.estimate_log_z(PartitionOptions.parse(options), rows)

@@ -17,9 +17,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gencomp.common.settings import InputError
+from gencomp.jobs.arguments import for_hydra, restore_columns
 from gencomp.jobs.failure import leave_error
 from gencomp.jobs.options import check
-from gencomp.settings import InputError
 
 PACKAGE = Path(__file__).parent
 # A wheel has the configs inside the package, and a checkout has them beside it.
@@ -35,6 +36,7 @@ def command(name: str) -> Callable[[], None]:
     def job(config: DictConfig) -> None:
         try:
             values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+            restore_columns(values.get("data", {}))
             check(values)
             if _overridden("hydra.sweep.dir") and "runs" in values:
                 values["runs"] = HydraConfig.get().sweep.dir
@@ -53,6 +55,7 @@ def command(name: str) -> Callable[[], None]:
 
     def main() -> None:
         os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us unprinted
+        sys.argv[1:] = map(for_hydra, sys.argv[1:])
         try:
             hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")(job)()
         except _JobError as error:

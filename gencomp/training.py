@@ -14,11 +14,13 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from gencomp.callbacks.progress import TrainingBar
 from gencomp.callbacks.resume import SaveLast
+from gencomp.common.precision import single_precision
+from gencomp.common.settings import InputError
 from gencomp.data.splits import Splits
 from gencomp.models.base import ONE_DEVICE, VALIDATION, Model
-from gencomp.settings import InputError
 
 
+@single_precision()
 def train(model: Model[Any], data: Splits, checkpoint: Path | None = None, **flags: Any) -> None:
     """Train a prepared model, from `checkpoint` if it exists. `flags` go to the Trainer."""
     trainer = make_trainer(model, data, checkpoint, **flags)
@@ -52,7 +54,7 @@ def make_trainer(
         "logger": False,
         "max_epochs": model.options.epochs * getattr(model.options, "restarts", 1),
         "check_val_every_n_epoch": max(1, model.options.epochs // model.validations),
-        "limit_val_batches": 1.0 if len(data.rows.validation) else 0,
+        "limit_val_batches": 1.0 if len(data.validation) else 0,
         "num_sanity_val_steps": 0,
         "log_every_n_steps": 50 if model.batch_size else 1,
         "enable_checkpointing": bool(checkpoint),

@@ -1,6 +1,7 @@
 """Running the commands in this process, in a folder that holds votes.csv."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def table(tmp_path, monkeypatch):
 @pytest.fixture
 def call(table, monkeypatch, capsys):
     def call(line, error=None):
-        name, *arguments = line.split()
+        name, *arguments = shlex.split(line)
         monkeypatch.setattr(sys, "argv", [name, *arguments])
         capsys.readouterr()
         if error is None:
@@ -42,6 +43,7 @@ def call(table, monkeypatch, capsys):
         ]
         assert stopped.value.code == 1 and error in lines[0]
         assert "-m" in arguments or len(lines) == 1
+        return lines[0]
 
     return call
 

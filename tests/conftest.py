@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from gencomp import seeds
+from gencomp.common import seeds
 
 pytest.register_assert_rewrite("commands")
 from commands import call, table  # noqa: E402, F401

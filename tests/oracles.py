@@ -8,6 +8,7 @@ from scipy import stats
 
 from gencomp.circuits.regions import Leaves
 from gencomp.gibbs.machine import Machine
+from gencomp.rows.batch import Batch
 
 SIGNIFICANCE = 2 * stats.norm.sf(5)  # as rare as five standard errors
 
@@ -76,6 +77,10 @@ def clustered_rows(n_rows, n_variables, n_clusters=3, noise=0.1, seed=0):
 def hide(rows, share, seed=0):
     mask = torch.rand(rows.shape, generator=torch.Generator().manual_seed(seed)) < share
     return rows.masked_fill(mask, torch.nan)
+
+
+def batch(rows):
+    return Batch(rows.nan_to_num().byte(), ~rows.isnan() if rows.isnan().any() else None)
 
 
 def circuit_values(region, rows, combine=torch.sum):

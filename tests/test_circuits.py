@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from oracles import circuit_values, clustered_rows, fits, hide, posterior, states
+from oracles import batch, circuit_values, clustered_rows, fits, hide, posterior, states
 
 import gencomp
 from gencomp import Circuit, InputError, Leaves, Sums
@@ -12,11 +12,10 @@ from gencomp.circuits.deep import bisection_tree, chow_liu_tree
 from gencomp.circuits.regions import check, children_first, count_parameters
 from gencomp.circuits.shallow import paper_spn, rat_spn
 from gencomp.circuits.splitting import learned_splits, random_split, spatial_split, spectral_split
-from gencomp.codes import to_codes
-from gencomp.seeds import stream
+from gencomp.common.seeds import stream
 
 N = 7
-CODES = to_codes(clustered_rows(200, N))
+CODES = batch(clustered_rows(200, N))
 
 
 def splits(kind, n=2):
@@ -117,7 +116,7 @@ def test_gradient_from_expected_counts_equals_autograd(circuit, root, rows):
             logits.append(region.weights.log().requires_grad_())
             region.weights = logits[-1].softmax(dim=1)
     circuit_values(root, rows).log().sum().backward()
-    counts, _ = circuit.e_step(to_codes(rows).to(circuit.device))
+    counts, _ = circuit.e_step(batch(rows).to(circuit.device))
     gradients = circuit.parametrisation.gradient(counts, circuit.passes.table, circuit.leaf_logits)
     leaves, sums = (gradient.cpu() for gradient in gradients)
     for region, at, own in zip(
@@ -151,6 +150,46 @@ def test_equation_36():
     assert found.tolist() == pytest.approx([full, 0.69, 1], abs=1e-6)
 
 
+def test_hand_built_zeros_and_tiny_probabilities_are_used_as_given(root, rows, generator, tmp_path):
+    for region in children_first(root):
+        if isinstance(region, Leaves):
+            kind = torch.rand(region.probabilities.shape, generator=generator)
+            extremes = torch.tensor([0, 1e-20, 1]).double()[(kind * 10).long().clamp(max=2)]
+            region.probabilities = region.probabilities.where(kind > 0.3, extremes)
+        else:
+            region.weights *= region.weights >= region.weights.median(dim=1, keepdim=True).values
+            region.weights /= region.weights.sum(dim=1, keepdim=True)
+    gencomp.save(Circuit.from_regions(root), tmp_path)
+    circuit, joint = gencomp.load(tmp_path), circuit_values(root, states(N))[:, 0]
+    evidence, posteriors = map(torch.stack, zip(*(posterior(joint, r) for r in rows), strict=True))
+    torch.testing.assert_close(circuit.log_prob(rows), evidence.log(), atol=1e-4, rtol=0)
+    rows, expected = rows[evidence > 0], posteriors[evidence > 0] @ states(N)
+    torch.testing.assert_close(circuit.marginals(rows).double(), expected, atol=1e-5, rtol=0)
+    assert fits(circuit.sample(20_000), joint)
+    completed = circuit.max_product(rows).double()
+    found, best = (circuit_values(root, x, torch.amax) for x in (completed, rows))
+    torch.testing.assert_close(found, best, rtol=1e-4, atol=0)
+
+
+def test_nothing_is_conditioned_on_an_impossible_row():
+    circuit = Circuit.from_regions(Leaves([0, 1], 1, [[0.0, 0.5]]))
+    assert circuit.log_prob([[1, 0], [0, 1]]).exp().tolist() == [0, 0.5]
+    with pytest.raises(InputError, match="probability 0"):
+        circuit.marginals([[1, math.nan]])
+
+
+def test_wrong_offsets_never_reach_a_kernel(tmp_path):
+    gencomp.save(Circuit.from_regions(with_random_values(shared_regions())), tmp_path)
+    whole, rng = torch.load(tmp_path / "model.ckpt"), np.random.default_rng(0)
+    for _ in range(200):
+        state = {name: tensor.clone() for name, tensor in whole["state_dict"].items()}
+        table = state[f"layout_{rng.choice(['regions', 'partitions', 'children', 'variables'])}"]
+        table.view(-1)[rng.integers(table.numel())] += rng.choice([-(2**40), -3, 2, 99, 2**40])
+        torch.save(whole | {"state_dict": state}, tmp_path / "model.ckpt")
+        with pytest.raises(InputError, match="does not fit its model"):
+            gencomp.load(tmp_path)
+
+
 def test_thousands_of_unlikely_values_do_not_underflow():
     factors = [
         Sums([[Leaves([i], 2, [[0.001], [0.999]])]], 2, weights=np.eye(2) * 0.98 + 0.01)
@@ -181,7 +220,7 @@ def test_invalid_circuits_are_refused(root, message):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 2), (3, 1), (3, 5), (9, 4), (5, 5, 3), (28, 28)])
 def test_every_graph_is_valid_for_any_shape(shape):
     n = math.prod(shape)
-    codes = to_codes(clustered_rows(50, n))
+    codes = batch(clustered_rows(50, n))
     learned = spectral_split(information.conditional_information(codes))
     for split in (
         random_split(stream()),
@@ -213,20 +252,20 @@ def test_learned_graphs_find_shuffled_groups(largest_decomposed, monkeypatch):
     monkeypatch.setattr("gencomp.circuits.splitting.LARGEST_DECOMPOSED", largest_decomposed)
     groups = [clustered_rows(2000, 6, n_clusters=4, seed=seed) for seed in (1, 2)]
     order = torch.randperm(12, generator=stream())
-    codes = to_codes(torch.cat(groups, dim=1)[:, order])
+    codes = batch(torch.cat(groups, dim=1)[:, order])
     half, _ = spectral_split(information.conditional_information(codes))(np.arange(12), 0, 1)
     assert len(set((order[half] < 6).tolist())) == 1
 
 
 def test_replicas_of_wide_data_share_learned_graphs(monkeypatch):
     monkeypatch.setattr("gencomp.circuits.splitting.MOST_WORK", 2 * N**3)
-    splits = list(learned_splits(5, to_codes(clustered_rows(50, N)), seed=0))
+    splits = list(learned_splits(5, batch(clustered_rows(50, N)), seed=0))
     assert (len(splits), len(set(splits))) == (5, 2)
 
 
 def test_chow_liu_recovers_a_chain(generator):
     chain = (torch.rand(3000, 8, generator=generator) < 0.15).cumsum(dim=1) % 2
-    tree = chow_liu_tree(information.mutual_information(to_codes(chain)))
+    tree = chow_liu_tree(information.mutual_information(batch(chain)))
     for (variable,), parent in zip(tree.variables[1:], tree.parents[1:], strict=True):
         assert abs(variable - tree.variables[parent][0]) == 1
 
@@ -235,4 +274,4 @@ def test_an_ensemble_trains_each_replica_on_all_rows():
     model = gencomp.DeepSPN(region_graph="chow_liu", n_replicas=3, width=2, epochs=1)
     counts, _ = gencomp.fit(model, clustered_rows(50, N)).e_step(CODES.to(model.device))
     leaves = counts[: model.layout.n_leaf_entries]
-    assert float(leaves.sum()) == pytest.approx(3 * CODES.numel(), rel=1e-5)
+    assert float(leaves.sum()) == pytest.approx(3 * CODES.values.numel(), rel=1e-5)

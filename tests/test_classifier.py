@@ -1,16 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from oracles import circuit_values, clustered_rows, hide
+from oracles import batch, circuit_values, clustered_rows, hide
 
 import gencomp
 from gencomp import InputError, RATClassifier
 from gencomp.circuits.regions import Leaves, children_first
 from gencomp.circuits.tasks import COUNT, Task
-from gencomp.codes import to_codes
-from gencomp.data.arrays import as_splits
+from gencomp.data.given import as_splits
 from gencomp.data.shifting import shifted
 from gencomp.evaluation.classification import auroc, classification
+from gencomp.rows.batch import Batch
 
 X = clustered_rows(500, 8, noise=0.3)
 Y = np.array(["ant", "bee", "cat"])[(X[:, 0] + X[:, 5]).long()]
@@ -37,10 +39,10 @@ def as_regions(model):
 @pytest.mark.parametrize("weight", [1.0, 0.2])
 def test_posterior_and_hybrid_gradient_equal_autograd(weight, device, monkeypatch):
     model = RATClassifier(n_replicas=2, n_inputs=3, n_sums=2, ce_weight=weight, keep_inputs=1)
-    data, rows = as_splits(X, Y, None, None, "binary"), hide(X[:70], 0.3).double()
+    data, rows = as_splits(X, Y), hide(X[:70], 0.3).double()
     model.prepare(data)
     root, logits = as_regions(model.to(device))
-    labels = data.rows.labels.train[:70]
+    labels = data.train.labels[:70]
     joint = circuit_values(root.partitions[0][0], rows) * root.weights
     torch.testing.assert_close(
         model.predict_proba(rows).double(), joint / joint.sum(1, keepdim=True), atol=1e-5, rtol=0
@@ -49,7 +51,7 @@ def test_posterior_and_hybrid_gradient_equal_autograd(weight, device, monkeypatc
     (weight * cross_entropy - (1 - weight) * joint.sum(dim=1).log().mean() / 8).backward()
 
     model.trainer = type("Still", (), {"optimizers": [type("Idle", (), {"step": int})]})
-    model.update(torch.Generator(device), to_codes(rows).to(device), labels.to(device))
+    model.update(torch.Generator(device), replace(batch(rows), labels=labels).to(device))
     for leaf, at, own in logits[:-1]:
         first = at // 2 if leaf else at - model.layout.n_leaf_entries
         found = (model.leaf_logits if leaf else model.sum_logits).grad[first:][: own.numel()]
@@ -78,11 +80,13 @@ def test_dropout_never_gives_nan(keep, learn_variance):
 
 def test_dropout_at_sums_is_the_same_in_both_passes_and_keeps_its_share(device):
     model = RATClassifier(depth=2, n_replicas=1, n_inputs=4, n_sums=4)
-    model.prepare(as_splits(X, Y, None, None, "binary"))
-    codes = to_codes(X).repeat(24, 1).to(device)
+    model.prepare(as_splits(X, Y))
+    codes = batch(X.repeat(24, 1)).to(device)
     task = Task(COUNT, torch.Generator().manual_seed(0), keep=0.7)
     counts, dropped = model.to(device).passes.expected_counts(codes, task)
-    assert float(counts[: model.layout.n_leaf_entries].sum()) == pytest.approx(codes.numel(), 1e-4)
+    assert float(counts[: model.layout.n_leaf_entries].sum()) == pytest.approx(
+        codes.values.numel(), 1e-4
+    )
     ratios = (dropped - model.passes.log_prob(codes)).exp()
     assert float(ratios.mean()) == pytest.approx(0.7**3, abs=0.01)  # three regions on any path
 
@@ -104,7 +108,7 @@ def test_the_measures():
 
 
 def test_shifts_go_one_pixel_each_way_for_their_share(generator):
-    moved = shifted(torch.arange(12.0).expand(20_000, -1), (3, 4), 0.4, generator)
+    moved = shifted(Batch(torch.arange(12.0).expand(20_000, -1)), (3, 4), 0.4, generator).values
     sources, counts = moved[:, 5].unique(return_counts=True)
     assert sources.tolist() == [1, 4, 5, 6, 9] and moved[:, 0].unique().tolist() == [0, 1, 4]
     assert (counts / 20_000).tolist() == pytest.approx([0.1, 0.1, 0.6, 0.1, 0.1], abs=0.02)

@@ -18,7 +18,7 @@ from gencomp.cli import CONF
 def test_an_image_run_leaves_a_whole_folder(call, model):
     shown = call(f"run {TABLE} model={model} data.image_shape=[2,3] trainer.max_epochs=2")
     (result,), (folder,) = results(), Path("runs").iterdir()
-    assert (result["format"], result["model"], result["options"]["epochs"]) == (1, model, 2)
+    assert (result["format"], result["model"], result["options"]["epochs"]) == (2, model, 2)
     assert set(result["completion"]) == {"left", "bottom"} and 0 <= result["reconstruction"] <= 100
     assert f"{result['test']['log_likelihood']:.2f}" in shown and "exact" in shown
     test = gencomp.TableData("votes.csv", ignore="id", label="party").rows.test
@@ -141,7 +141,7 @@ def test_query_keeps_names_identifiers_and_spelling(call, table):
     completed = answer(f"{ask} task=sample n=3")
     assert list(completed.id) == list(new.id.repeat(3)) and set(completed.a) <= {"Yes", "No"}
     drawn = answer("query run=model task=sample n=50")
-    assert torch.equal(model.encode(drawn).float(), model.sample(50))
+    assert torch.equal(model.encode(drawn).floats(), model.sample(50))
     call(f"{ask} task=score output=out.csv", error="exists")
     call(f"{ask} task=score output=./new.csv overwrite=true", error="is the input")
 
@@ -170,8 +170,8 @@ def test_a_mixed_table_is_compared_by_circuits_alone_and_imputed(call, table):
     table.assign(age=np.where(table.a == "Yes", 20, 60) + np.arange(200) % 7).to_csv(
         "votes.csv", index=False
     )
-    call(f"run {TABLE}", error="data.space=mixed")
-    call(f"compare {TABLE} data.space=mixed models=[mixture,rat_spn] budget=300 seeds=[0,1]")
+    call(f"run {TABLE}", error="not mixed ('age')")
+    call(f"compare {TABLE} models=[mixture,rat_spn] budget=300 seeds=[0,1]")
     assert {(r["model"], r["data"]["space"]) for r in results()} == {("rat_spn", "mixed")}
     (entry,) = json.loads(next(Path("runs").glob("comparison*.json")).read_text())
     assert len(set(entry["seeds"]["test"])) == 2

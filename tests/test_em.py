@@ -3,13 +3,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from oracles import clustered_rows, hide
+from oracles import batch, clustered_rows, hide
 
 import gencomp
 from gencomp import Mixture
 from gencomp.callbacks import history
-from gencomp.codes import to_codes
-from gencomp.data.splits import Batches, Rows, Splits
+from gencomp.data.given import as_splits
+from gencomp.data.splits import Batches
 from gencomp.em import mixture
 from gencomp.em.loop import EM, ConvergenceWarning
 from gencomp.models.base import VALIDATION
@@ -19,10 +19,10 @@ ROWS = clustered_rows(300, 10)
 
 
 def standalone(model, rows=ROWS):
-    codes = to_codes(rows)
-    model.prepare(Splits(Rows(codes, codes[:0], codes[:0])))
+    codes = batch(rows)
+    model.prepare(as_splits(rows))
     batches = Batches(codes, model.batch_size, model.seed)
-    return EM(model, codes, model.schedule, model.seed).run(batches.of_epoch)
+    return EM(model, rows, model.schedule, model.seed).run(batches.of_epoch)
 
 
 @pytest.mark.parametrize(("n_components", "sharpness"), [(3, 1), (400, 8)], ids=["dense", "sparse"])
@@ -40,7 +40,7 @@ def test_an_iteration_equals_the_textbook_formulas(n_components, sharpness, gene
     shares = joint.softmax(dim=1)
     ones, observed = shares.T @ x[:, 0].nan_to_num(), shares.T @ (~rows.isnan()).double()
 
-    counts, log_prob = mixture.e_step(log_weights, means, to_codes(rows))
+    counts, log_prob = mixture.e_step(log_weights, means, batch(rows))
     new_log_weights, new_means = mixture.m_step(counts, 0.5, generator)
     torch.testing.assert_close(log_prob, joint.logsumexp(dim=1), atol=2e-4, rtol=0)
     torch.testing.assert_close(new_means.double(), (ones + 0.5) / (observed + 1), atol=1e-4, rtol=0)
@@ -157,7 +157,7 @@ def test_an_epochs_time_includes_the_em_step_and_not_validation(monkeypatch):
     monkeypatch.setattr(history, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
     monkeypatch.setattr(Mixture, "e_step", ticking(1, Mixture.e_step))
     monkeypatch.setattr(Mixture, "_log_prob", ticking(100, Mixture._log_prob))
-    model, data = Mixture(epochs=3, tolerance=0, restarts=1), Splits(Rows(*[to_codes(ROWS)] * 3))
+    model, data = Mixture(epochs=3, tolerance=0, restarts=1), as_splits(ROWS, validation=ROWS)
     model.prepare(data)
     train(model, data, callbacks=[record := history.History(VALIDATION)])
     assert record.state["seconds"] == [1, 1, 1] and len(record.state["curve"]) == 3

@@ -1,12 +1,14 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from oracles import batch
 
 import gencomp
 from gencomp import InputError
-from gencomp.data.splits import Rows
+from gencomp.data.splits import Parts, Splits
 from gencomp.evaluation.completion import completion, error
 from gencomp.evaluation.masks import make_masks
 from gencomp.evaluation.options import EvaluationOptions
@@ -14,12 +16,15 @@ from gencomp.evaluation.ranking import Repeats, rank, select
 from gencomp.evaluation.stored import FinishedRun
 from gencomp.partition.result import LogPartition
 from gencomp.reporting.terminal import show_ranking
+from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema
 
-IMAGES = Rows(*[torch.zeros(500, 8, dtype=torch.uint8)] * 3, image_shape=(2, 4))
+TABLE = Parts(*[Batch(torch.zeros(500, 8, dtype=torch.uint8))] * 3, Schema.of_sizes([2] * 8))
+IMAGES = TABLE._replace(schema=replace(TABLE.schema, image_shape=(2, 4)))
 
 
 def masks(*names, rows=IMAGES, **options):
-    return make_masks(rows, EvaluationOptions(masks=list(names) or None, **options))
+    return make_masks(Splits(rows), EvaluationOptions(masks=list(names) or None, **options))
 
 
 def test_masks(tmp_path):
@@ -29,7 +34,7 @@ def test_masks(tmp_path):
     assert float(found["random"].float().mean()) == pytest.approx(0.25, abs=0.04)
     assert torch.equal(masks("random")["random"], masks("random")["random"])
     assert list(masks()) == ["left", "bottom"]
-    assert list(masks(rows=IMAGES._replace(image_shape=None))) == ["random"]
+    assert list(masks(rows=TABLE)) == ["random"]
     np.save(tmp_path / "corner.npy", np.eye(2, 4))
     assert masks(str(tmp_path / "corner.npy"))["corner"].tolist() == [1, 0, 0, 0, 0, 1, 0, 0]
     np.save(tmp_path / "small.npy", np.eye(2))
@@ -39,7 +44,7 @@ def test_masks(tmp_path):
 
 def test_errors_count_only_hidden_values_that_the_data_has():
     model = gencomp.fit(gencomp.Independent(), torch.ones(5, 3))
-    rows = torch.tensor([[0, 1, 0], [1, 2, 0]], dtype=torch.uint8)
+    rows = batch(torch.tensor([[0, 1, 0], [1, torch.nan, 0]]))
     record = completion(model, rows, torch.tensor([True, True, False]), "first two")
     assert record["marginals"] == pytest.approx(100 / 3)
     assert error(model.reconstruct, rows, None) == pytest.approx(60)

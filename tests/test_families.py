@@ -12,8 +12,8 @@ import gencomp
 from gencomp import InputError
 from gencomp.callbacks import resume
 from gencomp.cli import CONF
-from gencomp.codes import to_codes
-from gencomp.data.splits import Labels, Rows, Splits
+from gencomp.data.given import as_splits
+from gencomp.data.splits import Parts, Splits
 from gencomp.models.energy import EnergyModel
 from gencomp.models.families import family_named
 from gencomp.training import train
@@ -26,8 +26,8 @@ VARIANTS += [("spn", {"optimizer": "adam", "learning_rate": 0.03}), ("mixture", 
 ROWS = clustered_rows(400, N)
 ROWS[:, 0], ROWS[:, 1] = 0, 1
 Y = ROWS[:, 2].long()
-LABELS = Labels(*Y.split([300, 50, 50]), [0, 1])
-DATA = Splits(Rows(*to_codes(ROWS).split([300, 50, 50]), labels=LABELS))
+WHOLE = as_splits(ROWS, Y)
+DATA = Splits(Parts(WHOLE.train[:300], WHOLE.train[300:350], WHOLE.train[350:], WHOLE.schema))
 
 
 @pytest.fixture(scope="module", params=VARIANTS, ids=lambda v: " ".join([v[0], *v[1]]))
@@ -51,7 +51,8 @@ def test_probabilities_sum_to_one(model):
     assert model.likelihood(ROWS).kind == "exact" and model.n_parameters <= BUDGET
 
 
-def test_queries_equal_enumeration(model):
+def test_queries_equal_enumeration(model, monkeypatch):
+    monkeypatch.setattr(model, "effort", 3, raising=False)
     rows = torch.cat([hide(ROWS[:40], 0.5), ROWS[:1], torch.full((1, N), torch.nan)])
     joint = model.log_prob(states(N)).exp()
     evidence, posteriors = map(torch.stack, zip(*(posterior(joint, r) for r in rows), strict=True))
@@ -111,6 +112,51 @@ def test_it_is_saved_whole(model, tmp_path):
     assert same_weights(loaded, model) and torch.equal(loaded.sample(9), model.sample(9))
 
 
+def test_a_refused_fit_leaves_the_model_as_it_was(model):
+    before, options = model.log_prob(ROWS), model.options
+    with pytest.raises(InputError, match="budget=2"):
+        gencomp.fit(model, ROWS[:, :5], Y, recipe="quick", budget=2)
+    assert torch.equal(model.log_prob(ROWS), before) and model.options == options
+
+
+def test_another_state_gives_that_model_or_is_refused(make, model):
+    def prepared(rows, **options):
+        return gencomp.fit(make(**options), rows, Y, recipe="quick", budget=BUDGET, seed=5)
+
+    # Other rows and another seed give a circuit another graph.
+    sizes = {key: own for key, own in model.options if key.startswith("n_")} | {"epochs": 1}
+    other = prepared(ROWS.flip(1), **sizes)
+    before = other.log_prob(ROWS)
+    if [own.shape for own in other.state_dict().values()] == [
+        own.shape for own in model.state_dict().values()
+    ]:
+        other.load_state_dict(model.state_dict())
+        before = model.log_prob(ROWS)
+    else:
+        with pytest.raises(InputError, match="has the shape"):
+            other.load_state_dict(model.state_dict())
+    assert torch.equal(other.log_prob(ROWS), before)
+    named = prepared(pd.DataFrame(ROWS.numpy(), columns=list("abcdefg")), **sizes)
+    with pytest.raises(InputError, match="other variables"):
+        named.load_state_dict(model.state_dict())
+
+
+def test_torchs_default_type_changes_nothing(make, tmp_path):
+    def answers():
+        model = gencomp.fit(make(epochs=2), ROWS, Y, recipe="quick", budget=BUDGET)
+        gencomp.save(model, tmp_path)
+        model = gencomp.load(tmp_path, "cpu")
+        return model.log_prob(gappy), model.marginals(gappy), model.sample(5)
+
+    gappy = hide(ROWS[:9], 0.3)
+    expected = answers()
+    torch.set_default_dtype(torch.float64)
+    try:
+        torch.testing.assert_close(answers(), expected, atol=1e-4, rtol=0)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def test_resuming_ends_bit_identical(make, tmp_path, monkeypatch):
     def prepared():
         model = make(epochs=6)
@@ -159,7 +205,7 @@ def test_the_config_file_lists_the_options(name):
 
 def test_the_papers_sizes():
     data = gencomp.BinarizedMNIST("fashion")
-    few = Splits(data.rows._replace(train=data.rows.train[:1000]))
+    few = Splits(data.parts._replace(train=data.train[:1000]))
     expected = {"independent": 784, "mixture": 628_000, "spn": 706_800, "rbm": 707_284}
     expected["bm"] = 707_664
     models = {name: family_named(name)() for name in (*expected, "deep_spn", "rat_spn")}

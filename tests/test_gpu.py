@@ -7,7 +7,7 @@ from test_families import FAMILIES
 
 import gencomp
 from gencomp.callbacks import resume
-from gencomp.data.arrays import as_splits
+from gencomp.data.given import as_splits
 from gencomp.models import descent
 from gencomp.models.energy import EnergyModel
 from gencomp.models.families import family_named
@@ -16,7 +16,7 @@ from gencomp.training import train
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 ROWS = clustered_rows(1100, 150, n_clusters=6, noise=0.25)
-DATA = as_splits(ROWS[:1000], ROWS[:1000, 0], (ROWS[1000:], ROWS[1000:, 0]), None, "binary")
+DATA = as_splits(ROWS[:1000], ROWS[:1000, 0], (ROWS[1000:], ROWS[1000:, 0]))
 
 
 def prepared(name, **options):

@@ -94,13 +94,24 @@ def test_a_mixed_table_is_saved_with_its_meaning(tmp_path):
     colours = np.array(["red", "green", "blue"])[CATEGORIES[:, 0]]
     table = pd.DataFrame({"size": REAL[:, 0], "colour": colours, "ok": CLUSTER == 2})
     model = gencomp.fit(gencomp.RATSPN(), table, space="mixed", recipe="quick", budget=300)
-    assert model.sizes == (0, 3, 2) and 200 < model.n_parameters <= 300
+    assert model.schema.sizes == (0, 3, 2) and 200 < model.n_parameters <= 300
     gencomp.save(model, tmp_path)
     loaded, row = gencomp.load(tmp_path), pd.DataFrame({"size": ["?"], "colour": [""], "ok": ["y"]})
     assert torch.equal(loaded.log_prob(table), model.log_prob(table))
     filled = loaded.coding.decode(loaded.marginals(row))
     assert (filled["colour"][0], filled["size"][0]) == ("blue", pytest.approx(116, abs=2))
-    with pytest.raises(InputError, match="'pink', which training never saw"):
+    with pytest.raises(InputError, match=r"'pink' \(row 1\), and the model knows only"):
         loaded.log_prob(row.assign(colour="pink"))
     with pytest.raises(InputError, match="takes binary data, not mixed"):
         gencomp.fit(gencomp.RBM(), table, space="mixed")
+
+
+def test_real_values_are_centred_before_they_are_rounded():
+    near_zero = pd.DataFrame({"early": np.arange(200) < 90, "time": np.arange(200)})
+    timestamps = near_zero.assign(time=near_zero.time + 1_700_000_000)
+    answers = []
+    for frame in (near_zero, timestamps):
+        model = gencomp.fit(gencomp.DeepSPN(), frame, recipe="quick")
+        mean = model.marginals(frame.assign(time=np.nan))[:, 1] - frame.time[0]
+        answers.append((model.log_prob(frame), mean, model.sample(50)[:, 1] - frame.time[0]))
+    torch.testing.assert_close(*answers, atol=0.01, rtol=0)

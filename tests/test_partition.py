@@ -17,6 +17,7 @@ from gencomp.partition.estimate import estimate_log_partition
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
 from gencomp.partition.weights import summarise
+from gencomp.rows.batch import Batch
 
 ROWS = clustered_rows(600, 40, n_clusters=4, noise=0.12)
 
@@ -52,7 +53,7 @@ def test_enumeration_in_blocks_with_a_wide_other_layer():
 @pytest.mark.parametrize("base", ["balanced", "matched", "data", "uniform"])
 def test_ais_is_within_five_thousandths_from_every_base(trained, base):
     options, truth = {"method": "ais", "base": base}, exact_log_partition(trained.machine)
-    chains = {"balanced": 3000, "matched": 8000}.get(base, 16_000)
+    chains = 9000 if base == "balanced" else 18_000
     found = gencomp.log_partition(
         trained, ROWS, **options, steps=4000, chains=chains, reverse=False
     )
@@ -62,9 +63,10 @@ def test_ais_is_within_five_thousandths_from_every_base(trained, base):
 
 
 def test_simple_importance_sampling_misses_and_says_so(trained):
-    found = gencomp.log_partition(trained, ROWS, method="sis", chains=2000)
-    assert abs(found.value - exact_log_partition(trained.machine)) > 0.5
-    assert not found.trusted and "effective sample size" in str(found)
+    runs = [gencomp.log_partition(trained, ROWS, method="sis", seed=seed) for seed in range(9)]
+    truth = exact_log_partition(trained.machine)  # one run may come near it by luck
+    assert np.median([abs(found.value - truth) for found in runs]) > 0.5
+    assert all(not found.trusted and "effective sample size" in str(found) for found in runs)
 
 
 def test_simple_importance_sampling_suffices_for_weak_weights():
@@ -107,7 +109,7 @@ def test_a_mode_that_one_row_or_chain_leads_to_is_found(source, generator):
     machine = Machine(weights * (1 - 2.0 * flipped[:, None]), a, b + weights[flipped].sum(dim=0))
     states = clustered_rows(500, 100, noise=0.5).to(torch.uint8)
     states[77] = ~flipped
-    starts = (states, None) if source == "row" else (None, states)
+    starts = (Batch(states), None) if source == "row" else (None, states)
     found = estimate_log_partition(machine, PartitionOptions(steps=500), *starts)
     assert exact_log_partition(machine) - found.value > 1.5
     assert "mean field bound exceeds" in str(found)
@@ -121,7 +123,7 @@ def test_rounded_weights_are_corrected_for(monkeypatch, generator):
     assert abs(exact_log_partition(rounded) - exact_log_partition(machine)) > 0.1
     base = Base(torch.zeros(8), torch.zeros(8))
     path = Tempering(machine, [base])
-    run = anneal(path, path.start(20_000, generator), linear_schedule(100), 0)
+    run = anneal(path, path.start(80_000, generator), linear_schedule(100), 0)
     found = float(base.log_partition()) + summarise(run.log_weights).log_mean
     assert found == pytest.approx(exact_log_partition(machine), abs=0.02)
 

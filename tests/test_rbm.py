@@ -3,12 +3,19 @@ import math
 import pytest
 import torch
 from lightning.pytorch import Callback
-from oracles import clustered_rows, fits, hide, log_unnormalised, posterior, random_machine, states
+from oracles import (
+    clustered_rows,
+    fits,
+    hide,
+    log_unnormalised,
+    posterior,
+    random_machine,
+    states,
+)
 
 import gencomp
 from gencomp import RBM
-from gencomp.codes import to_codes
-from gencomp.data.splits import Rows, Splits
+from gencomp.data.given import as_splits
 from gencomp.gibbs.machine import Machine
 from gencomp.models.contrastive import PAPER
 from gencomp.partition.balancing import rebalanced
@@ -32,7 +39,7 @@ def test_marginals_and_incomplete_scores_converge_to_enumeration():
     rows = hide(clustered_rows(20, 7), 0.5)
     evidence, posteriors = map(torch.stack, zip(*(posterior(joint, r) for r in rows), strict=True))
     errors = []
-    for rbm.effort in (1, 100):
+    for rbm.effort in (2, 200):
         marginals = (rbm.marginals(rows) - posteriors @ states(7)).abs().max()
         errors.append(torch.stack([marginals, (rbm.log_prob(rows) - evidence.log()).abs().max()]))
     assert (errors[0] < 0.08).all() and (errors[1] < 0.008).all()
@@ -100,8 +107,7 @@ def test_gradients_are_clipped_by_their_global_norm():
         "clip_norm": 0.01,
         "learning_rate": 1,
     }
-    rbm, codes = RBM(n_hidden=6, **options), to_codes(clustered_rows(300, 12))
-    data = Splits(Rows(codes, codes[:0], codes[:0]))
+    rbm, data = RBM(n_hidden=6, **options), as_splits(clustered_rows(300, 12))
     rbm.prepare(data)
     before = torch.nn.utils.parameters_to_vector(rbm.parameters())
     train(rbm, data)

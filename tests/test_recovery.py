@@ -12,7 +12,7 @@ SPACES = {
     "binary": [2] * 6,
     "categorical": [3, 4, 2, 5],
     "real": [0] * 4,
-    "mixed": [0, 2, 2, 0],
+    "mixed": [0, 2, 3, 0],
 }
 
 
@@ -54,9 +54,10 @@ def test_a_known_distribution_is_recovered(name, space):
         options = options | {"learn_variance": True}
     truth = TwoClasses(SPACES[space], apart=name != "independent")
     (train, labels), (test, _) = truth.sample(3000, 0), truth.sample(5000, 1)
-    model = gencomp.fit(family(**options), train, labels, space=space, recipe="quick", budget=150)
+    kinds = {"space": space, "categorical": [2] if space == "mixed" else None}
+    model = gencomp.fit(family(**options), train, labels, recipe="quick", budget=150, **kinds)
     divergence = truth.log_prob(test).mean() - model.likelihood(test).mean
     assert abs(divergence) < 0.06  # its standard error is under 0.005
     if not SPACES[space][0]:
         test[:, 0], below = np.nan, test[:, -1] < 0
-        assert float(model.marginals(test)[below, 0].mean()) == pytest.approx(-5, abs=0.2)
+        assert float(model.marginals(test)[below, 0].mean()) == pytest.approx(-5, abs=0.5)

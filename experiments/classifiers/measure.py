@@ -18,8 +18,8 @@ import torch
 from baselines import MLP
 
 import gencomp
+from gencomp.common.files import atomic
 from gencomp.evaluation.classification import auroc, classification, reliability
-from gencomp.files import atomic
 from gencomp.jobs.folder import write_json
 
 MISSING_SHARES = [0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95]

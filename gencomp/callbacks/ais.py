@@ -4,8 +4,8 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
+from gencomp.common.seeds import stream
 from gencomp.partition.estimate import rough_log_partition
-from gencomp.seeds import stream
 
 WORK_SHARE = 0.1
 SWEEPS_LIKE_A_GRADIENT = 8  # what an update costs beside its sweeps

@@ -4,11 +4,11 @@ from typing import Any
 
 from lightning.pytorch import Callback
 
-from gencomp.codes import spread
+from gencomp.common.chunks import spread
+from gencomp.common.progress import progress_bar
+from gencomp.common.seeds import stream
 from gencomp.gibbs.devices import make_sampler
 from gencomp.partition.balancing import rebalanced
-from gencomp.progress import progress_bar
-from gencomp.seeds import stream
 
 
 class BalanceModes(Callback):
@@ -20,7 +20,7 @@ class BalanceModes(Callback):
     def on_fit_end(self, trainer: Any, model: Any) -> None:
         model.to(trainer.strategy.root_device)  # Lightning has moved it to the CPU by now
         generator = stream(model.seed, "balance")
-        rows = spread(trainer.datamodule.rows.train, 20_000).to(model.device)
+        rows = spread(trainer.datamodule.train, 20_000).to(model.device)
         rows = model.completed(make_sampler(model.machine), rows, generator)
         for _ in progress_bar(range(self.rounds), "balancing modes", self.rounds):
             machine = rebalanced(model.machine, rows, generator)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
-from torch import Tensor
 
 from gencomp.em.loop import EM, Progress, Schedule
+from gencomp.rows.batch import Batch
 
 
 class ExpectationMaximisation(Callback):
@@ -24,7 +24,7 @@ class ExpectationMaximisation(Callback):
         trainer.should_stop |= self.progress.finished
 
     def on_train_batch_end(
-        self, trainer: Trainer, model: Any, outputs: Any, batch: Tensor, batch_idx: int
+        self, trainer: Trainer, model: Any, outputs: Any, batch: Batch, batch_idx: int
     ) -> None:
         model.log("train/log_likelihood", self.em.step(batch))
         if trainer.is_last_batch:

@@ -4,7 +4,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from gencomp.progress import progress_bar
+from gencomp.common.progress import progress_bar
 
 
 class TrainingBar(Callback):

@@ -7,7 +7,7 @@ from pathlib import Path
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from gencomp.files import atomic
+from gencomp.common.files import atomic
 
 SECONDS_BETWEEN_SAVES = 10.0
 

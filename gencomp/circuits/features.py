@@ -7,8 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from gencomp.circuits.leaves import Family, Gaussian, family_of
-from gencomp.codes import chunks, is_missing, rates
-from gencomp.draws import bernoulli
+from gencomp.common.chunks import chunks
+from gencomp.common.draws import bernoulli
+from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema
+
+NEITHER = 255  # a byte that matches no leaf
 
 
 class Groups(nn.Module):
@@ -55,19 +59,21 @@ class Features(Groups):
     centres: Tensor
     scales: Tensor
 
-    def __init__(self, n_variables: int, sizes: Sequence[int] | None, unit_variance: bool) -> None:
-        super().__init__(np.array(sizes or [2] * n_variables), unit_variance)
-        self.is_binary = sizes is None
-        self.register_buffer("centres", torch.zeros(n_variables), persistent=not self.is_binary)
-        self.register_buffer("scales", torch.ones(n_variables), persistent=not self.is_binary)
+    def __init__(self, schema: Schema, unit_variance: bool) -> None:
+        super().__init__(np.array(schema.sizes), unit_variance)
+        self.is_binary = schema.is_binary
+        centres = torch.zeros(len(schema), dtype=torch.float64)
+        self.register_buffer("centres", centres, persistent=not self.is_binary)
+        self.register_buffer("scales", torch.ones_like(centres), persistent=not self.is_binary)
 
-    def standardise(self, rows: Tensor, one_scale: bool) -> None:
+    def standardise(self, rows: Batch, one_scale: bool) -> None:
         """`one_scale` suits pixels: a margin's tiny deviation would blow its rare ink up."""
         if not (real := torch.from_numpy(self.sizes == 0)).any():
             return
 
         def mean(term: Callable[[Tensor], Tensor]) -> Tensor:
-            sums = [torch.stack([term(p).nansum(0), p.isfinite().sum(0)]) for p in chunks(rows)]
+            parts = (chunk.floats() for chunk in chunks(rows))
+            sums = [torch.stack([term(part).nansum(0), part.isfinite().sum(0)]) for part in parts]
             return torch.div(*torch.stack(sums).sum(dim=0))
 
         centres = mean(Tensor.double).nan_to_num()
@@ -78,13 +84,15 @@ class Features(Groups):
         self.scales.copy_(variances.sqrt().where(real & (variances > 0), 1.0))
 
     def standardised(self, values: Tensor, variables: Tensor | slice = slice(None)) -> Tensor:
-        if self.is_binary:
-            return values
+        """In float32, which is precise enough once the centre is taken off."""
+        if self.sizes.all():
+            return values.float()
+        values = (values - self.centres[variables]).div_(self.scales[variables])
         # Beyond this a square would overflow, and every density is zero in any case.
-        return ((values - self.centres[variables]) / self.scales[variables]).clamp_(-1e12, 1e12)
+        return values.clamp_(-1e12, 1e12).float()
 
-    def _by_family(self, rows: Tensor) -> Iterator[tuple[Family, Tensor]]:
-        values, whole = self.standardised(rows), len(self.families) == 1
+    def _by_family(self, rows: Batch) -> Iterator[tuple[Family, Tensor]]:
+        values, whole = self.standardised(rows.floats()), len(self.families) == 1
         return ((own, values if whole else values[:, members]) for own, members in self.members())
 
     def of_leaves(self, variables: np.ndarray) -> Groups:
@@ -96,17 +104,19 @@ class Features(Groups):
         shifts = np.repeat(self.starts[variables] - (widths.cumsum() - widths), widths)
         return np.asarray(shifts + np.arange(len(shifts)))
 
-    def expand(self, rows: Tensor) -> Tensor:
+    def expand(self, rows: Batch) -> Tensor:
         """(rows, features)."""
         return self.join([family.features(values) for family, values in self._by_family(rows)])
 
-    def for_passes(self, rows: Tensor) -> Tensor:
-        return rows if self.is_binary else self.expand(rows)
+    def for_passes(self, rows: Batch) -> Tensor:
+        if not self.is_binary:
+            return self.expand(rows)
+        return rows.filled(rows.values.new_full((), NEITHER))
 
-    def overall(self, rows: Tensor) -> Tensor:
+    def overall(self, rows: Batch) -> Tensor:
         """Each feature's mean over the rows that have it, with one pseudo-count."""
         if self.is_binary:
-            return torch.stack([1 - (ones := rates(rows)), ones], dim=1).flatten()
+            return torch.stack([1 - (ones := rows.rates()), ones], dim=1).flatten()
         sums = torch.stack([self.expand(part).sum(dim=0) for part in chunks(rows)]).sum(dim=0)
         return self.shares(sums)
 
@@ -117,18 +127,19 @@ class Features(Groups):
             parts.append(own / (own @ own.new_tensor(family.observed))[:, None])
         return self.join(parts)
 
-    def log_factor(self, rows: Tensor) -> Tensor | float:
+    def log_factor(self, rows: Batch) -> Tensor | float:
         """What turns the passes' log p into a density in the rows' own units."""
         if self.is_binary:
             return 0.0
         terms = (family.common_term(values) for family, values in self._by_family(rows))
-        jacobian = (~is_missing(rows)).double() @ -self.scales.double().log()
+        jacobian = (~rows.missing).double() @ -self.scales.log()
         return sum((term for term in terms if term is not None), jacobian)
 
     def summarise(self, means: Tensor) -> Tensor:
         """Expected features as (rows, variables) of means, or (rows, variables, categories)."""
         if self.is_binary:
             return means.clamp_(0, 1)
+        means = means if self.sizes.all() else means.double()
         summary = means.new_zeros(len(means), len(self.scales), max(2, self.sizes.max()))
         for (family, members), own in zip(self.members(), self.split(means), strict=True):
             if isinstance(family, Gaussian):
@@ -145,4 +156,4 @@ class Features(Groups):
         values = means.new_empty(len(means), len(self.scales))
         for (family, members), own in zip(self.members(), self.split(means), strict=True):
             values[:, members] = family.pick(own, generator)
-        return values * self.scales + self.centres
+        return values if self.sizes.all() else values * self.scales + self.centres

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gencomp.circuits.regions import Leaves, Region, Sums, children_first
+from gencomp.common.settings import InputError
 
 LEAVES, ELEMENTWISE, OUTER = range(3)
 # Columns of the region table. FIRST and LAST delimit a leaf region's entries in `variables`, or
@@ -55,6 +56,32 @@ class Layout(NamedTuple):
         regions[stored, TABLE_AT] = sizes.cumsum() - sizes
         tables = (np.array(rows, np.int64) for rows in (partitions, children, variables))
         return cls(regions, next(tables).reshape(-1, 3), *tables)
+
+    def root(self) -> Region:
+        """The graph that the tables state. They may come from a file, so nothing is assumed."""
+        made: list[Region] = []
+        try:
+            for kind, width, first, last in self.regions[:, [KIND, WIDTH, FIRST, LAST]].tolist():
+                if kind == LEAVES:
+                    made.append(Leaves(self.variables[first:last].tolist(), width))
+                    continue
+                spans = self.partitions[first:last, :2].tolist()
+                partitions = [[made[child] for child in self.children[a:b]] for a, b in spans]
+                made.append(Sums(partitions, width, outer=kind == OUTER))
+            if all(table.dtype == np.int64 for table in self) and self.n_variables <= len(
+                self.variables
+            ):
+                return made[-1]
+        except (IndexError, TypeError, ValueError):
+            pass
+        raise InputError("The stored region graph has wrong offsets.")
+
+    def equals(self, other: "Layout") -> bool:
+        return all(map(np.array_equal, self, other))
+
+    @property
+    def n_variables(self) -> int:
+        return int(self.variables.max()) + 1
 
     @property
     def leaves(self) -> np.ndarray:

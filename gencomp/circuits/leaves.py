@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from gencomp.draws import choose, generator_on
+from gencomp.common.draws import choose, generator_on
 
 LOGIT_LIMIT = 16.0  # keeps probabilities inside [1e-7, 1 - 1e-7]
 LEAST_DEVIATION = 0.05  # of a standardised variable; a constant one would have infinite density

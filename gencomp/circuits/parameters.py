@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from gencomp.circuits.features import Features
 from gencomp.circuits.layout import WIDTH, Layout
+from gencomp.rows.batch import Batch
 
 LEAST_COUNT = 1e-10
 START_LIMIT = math.log(0.98 / 0.02)
@@ -118,7 +119,7 @@ class Parametrisation(nn.Module):
         groups = zip(self.leaves.families, *parts, strict=True)
         return _flat([family.gradient(*own) for family, *own in groups]), weights
 
-    def near_rows(self, rows: Tensor, features: Features, generator: torch.Generator) -> Tensor:
+    def near_rows(self, rows: Batch, features: Features, generator: torch.Generator) -> Tensor:
         """Leaf parameters with each unit near one of the rows.
 
         With CP layers, unit k of every region takes the same row: the circuit starts close to a
@@ -129,7 +130,8 @@ class Parametrisation(nn.Module):
         if len(self.layout.diagonal_weights()):
             chosen = chosen[torch.cat([torch.arange(width) for width in widths])]
         units, variables = self.layout.leaf_owners()
-        values = features.standardised(rows[chosen[units], variables], variables)
+        cells = Batch(rows.values, rows.observed).map(lambda cells: cells[chosen[units], variables])
+        values = features.standardised(cells.floats(), variables)
         overall, parts = self.leaves.split(features.overall(rows)[self.columns]), []
         for (family, members), usual in zip(self.leaves.members(), overall, strict=True):
             own = family.features(values[members])

@@ -10,11 +10,12 @@ from gencomp.circuits.features import Features
 from gencomp.circuits.layout import FAN_IN, TABLE_AT, Layout
 from gencomp.circuits.parameters import Parametrisation, Table
 from gencomp.circuits.tasks import Outputs, Task
+from gencomp.rows.batch import Batch
 
 
 class Backend(Protocol):
     def run(self, table: Table, rows: Tensor, task: Task) -> Outputs:
-        """`rows` are binary codes, or float features."""
+        """`rows` are float features; or for binary variables, bytes that are 0, 1 or neither."""
 
 
 def make_backend(layout: Layout, features: Features, device: torch.device) -> Backend:
@@ -38,35 +39,35 @@ class Passes:
         self.backend, self.features = backend, features
         self.parametrisation, self.table = parametrisation, table
 
-    def _run(self, rows: Tensor, task: Task, table: Table | None = None) -> Outputs:
+    def _run(self, rows: Batch, task: Task, table: Table | None = None) -> Outputs:
         return self.backend.run(table or self.table, self.features.for_passes(rows), task)
 
-    def log_prob(self, rows: Tensor) -> Tensor:
+    def log_prob(self, rows: Batch) -> Tensor:
         return self._run(rows, Task(tasks.SCORE)).log_prob + self.features.log_factor(rows)
 
-    def root_posterior(self, rows: Tensor) -> Tensor:
+    def root_posterior(self, rows: Batch) -> Tensor:
         """(rows, inputs of the root): the probability that a row goes through each."""
         at, size = self.parametrisation.layout.regions[-1, [TABLE_AT, FAN_IN]]
         inputs = self._run(rows, Task(tasks.SCORE, root_posterior=True)).root_inputs
         joint = inputs * self.table.entries[at : at + size]
         return joint / joint.sum(dim=1, keepdim=True)
 
-    def expected_counts(self, rows: Tensor, task: Task) -> tuple[Tensor, Tensor]:
+    def expected_counts(self, rows: Batch, task: Task) -> tuple[Tensor, Tensor]:
         """How much the rows are expected to use each table entry; and log p."""
         log_prob, counts, *_ = self._run(rows, task)
         first_weight = len(self.table.leaf_log2s)
         counts[first_weight:] *= self.table.entries[first_weight:]
         return counts, log_prob + self.features.log_factor(rows)
 
-    def posterior_means(self, rows: Tensor) -> Tensor:
+    def posterior_means(self, rows: Batch) -> Tensor:
         """Leaf means weighted by their posterior: for a missing variable, its exact marginal."""
         return self.features.summarise(self._run(rows, Task(tasks.MARGINALISE)).means)
 
-    def draw(self, rows: Tensor, generator: torch.Generator) -> Tensor:
+    def draw(self, rows: Batch, generator: torch.Generator) -> Tensor:
         """Values from the leaves at the end of one exact posterior draw of every sum's choice."""
         return self.features.pick(self._run(rows, Task(tasks.SAMPLE, generator)).means, generator)
 
-    def best(self, rows: Tensor) -> Tensor:
+    def best(self, rows: Batch) -> Tensor:
         """The modes of the leaves that max-product backtracks to."""
         table = self.parametrisation.at_peaks(self.table)
         return self.features.pick(self._run(rows, Task(tasks.MAXIMISE), table).means)

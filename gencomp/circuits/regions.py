@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gencomp.settings import InputError
+from gencomp.common.settings import InputError
 
 
 @dataclass(eq=False, repr=False)

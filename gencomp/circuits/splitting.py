@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from gencomp.circuits import information
-from gencomp.seeds import stream
-from gencomp.settings import InputError
+from gencomp.common.seeds import stream
+from gencomp.common.settings import InputError
+from gencomp.rows.batch import Batch
 
 LARGEST_DECOMPOSED = 1000  # variables; with more, iterating is far cheaper
 MOST_WORK = 2**38  # graphs · variables³; beyond it, replicas share graphs
@@ -93,7 +94,7 @@ def _second_eigenvector(matrix: Tensor) -> Tensor:
     return torch.lobpcg(matrix, X=start, niter=30, tol=1e-5)[1][:, 1]
 
 
-def learned_splits(n: int, rows: Tensor, seed: int) -> Iterator[Split]:
+def learned_splits(n: int, rows: Batch, seed: int) -> Iterator[Split]:
     """One at a time, since each holds a matrix that is square in the variables."""
     distinct = min(n, max(1, MOST_WORK // rows.shape[1] ** 3))
     for index, sample in enumerate(information.resamples(rows, distinct, seed)):
@@ -104,7 +105,7 @@ def learned_splits(n: int, rows: Tensor, seed: int) -> Iterator[Split]:
 def make_splits(
     kind: str,
     n: int,
-    rows: Tensor,
+    rows: Batch,
     shape: tuple[int, ...] | None,
     seed: int,
     shift_all: bool = True,

@@ -8,8 +8,8 @@ import platformdirs
 import torch
 from torch import Tensor
 
-from gencomp.files import atomic
-from gencomp.settings import InputError
+from gencomp.common.files import atomic
+from gencomp.common.settings import InputError
 
 
 def cache_folder() -> Path:

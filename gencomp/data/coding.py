@@ -1,216 +1,213 @@
-"""How a table's columns become variables, and back."""
+"""Between a table's cells and a batch's codes, under a schema."""
 
-import sys
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from gencomp.codes import MISSING, MOST_CATEGORIES
-from gencomp.data.spelling import MEANINGS, canonical, number, opposite
-from gencomp.data.variables import AnyVariable, Categorical, Real, Variable, variable_from
-from gencomp.settings import InputError
+from gencomp.common.settings import InputError
+from gencomp.data.cells import MISSING_WORDS, is_yes_or_no, loosely, number, truth, value_of
+from gencomp.data.columns import Column
+from gencomp.data.messages import listed, quoted, setting
+from gencomp.data.options import EVERY_COLUMN
+from gencomp.data.outline import Expected
+from gencomp.data.table import Dialect, Table, as_text
+from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema, Variable
 
-if TYPE_CHECKING:
-    from pandas import DataFrame, Series
-
-
-def is_frame(value: Any) -> bool:
-    """Whoever holds a DataFrame has imported pandas, so others need not wait for it."""
-    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
-
-
-def has_header(frame: "DataFrame") -> bool:
-    return list(frame.columns) != list(range(frame.shape[1]))
+GAP = -1
 
 
-def column_names(frame: "DataFrame") -> list[str]:
-    """Without a header, columns are numbered from 0."""
-    names = [str(name).strip() for name in frame.columns]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"Two columns are named '{repeated[0]}'; rename one.")
-    return names
-
-
-class Rules(NamedTuple):
-    """What to do with columns that are not two-valued."""
-
-    ignore: Collection[str] = ()
-    one_hot: Collection[str] = ()
-    thresholds: Mapping[str, float] = {}
-    categorical: Collection[str] = ()
-    space: str = "binary"  # of the rest; in a mixed one, numbers are real and words categorical
-
-
-@dataclass(frozen=True)
 class Coding:
-    variables: list[AnyVariable]
-    columns: list[str]  # of the training table, ignored ones too
-    named: bool  # whether it had a header
-
-    @classmethod
-    def learn(cls, frames: Sequence["DataFrame"], rules: Rules = Rules()) -> Self:  # noqa: B008
-        names = column_names(frames[0])
-        for name in (*rules.ignore, *rules.one_hot, *rules.thresholds, *rules.categorical):
-            if name not in names:
-                raise InputError(f"There is no column '{name}' among {_listed(names)}.")
-        used = [name for name in names if name not in rules.ignore]
-        draft = cls([Variable(name, "", "") for name in used], names, has_header(frames[0]))
-        found: dict[str, dict[str, str]] = {name: {} for name in used}
-        for frame in frames:
-            for name, position in draft.locate(frame).items():
-                if name not in rules.thresholds:
-                    _collect(frame.iloc[:, position], found[name])
-        pairs = Counter(_ordered(values) for values in found.values() if len(values) == 2)
-        usual = max(pairs, key=pairs.__getitem__, default=("0", "1"))
-        variables = [v for name in used for v in _variables(name, found[name], usual, rules)]
-        return cls(variables, names, draft.named)
-
-    @classmethod
-    def plain(cls, n_variables: int, sizes: Sequence[int] | None = None) -> Self:
-        """The coding of a model that was fitted to an array."""
-        names, variables = [str(index) for index in range(n_variables)], list[AnyVariable]()
-        for name, size in zip(names, sizes or [2] * n_variables, strict=True):
-            other = Categorical(name, tuple(map(str, range(size)))) if size else Real(name)
-            variables.append(Variable(name, "0", "1") if size == 2 else other)
-        return cls(variables, names, named=False)
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.members: dict[str, list[int]] = {}  # each column's variables
+        for place, variable in enumerate(schema.variables):
+            self.members.setdefault(variable.column, []).append(place)
 
     @property
-    def sizes(self) -> tuple[int, ...] | None:
-        sizes = tuple(variable.size for variable in self.variables)
-        return None if set(sizes) <= {2} else sizes
+    def expected(self) -> Expected:
+        schema, used = self.schema, list(self.members)
+        known = {value_of(v) for values in {v.values for v in schema.variables} for v in values}
+        known |= {*MISSING_WORDS, *(code for v in schema.variables for code in v.missing)}
 
-    def locate(self, frame: "DataFrame") -> dict[str, int]:
-        """Where each used column is: by name if both tables have names, else by position."""
-        used = list(dict.fromkeys(variable.column for variable in self.variables))
-        names = column_names(frame)
-        by_name = has_header(frame) and (self.named or set(used) <= set(names))
-        if not by_name and len(names) not in (len(self.columns), len(used)):
-            raise InputError(
-                f"The table has {len(names)} columns and the model {len(used)}, "
-                "and without names on both sides they cannot be matched."
-            )
-        if not by_name:
-            names = self.columns if len(names) == len(self.columns) else used
-        positions = {name: position for position, name in enumerate(names)}
-        if absent := [name for name in used if name not in positions]:
-            raise InputError(f"The table lacks the columns {_listed(absent)}.")
-        return {name: positions[name] for name in used}
+        def holds(text: str) -> bool:
+            return value_of(text) in known or truth(text) is not None or number(text) is not None
 
-    def encode(self, frame: "DataFrame") -> Tensor:
-        positions, binary = self.locate(frame), self.sizes is None
-        codes = np.empty((len(self.variables), len(frame)), np.uint8 if binary else np.float32)
-        for row, variable in zip(codes, self.variables, strict=True):
-            indices, cells = frame.iloc[:, positions[variable.column]].factorize()  # NaN gives -1
-            values = np.array([*map(variable.code, cells), np.nan])
-            row[:] = (np.nan_to_num(values, nan=MISSING) if binary else values).astype(row.dtype)[
-                indices
-            ]
-        return torch.from_numpy(codes).T.contiguous()
+        return Expected(used if schema.named else (), {len(used), len(schema.columns)}, holds)
 
-    def decode(self, values: Tensor) -> dict[str, np.ndarray]:
-        """Each column's likeliest values in the user's spelling, from values or marginals."""
-        members: dict[str, list[int]] = {}
-        for index, variable in enumerate(self.variables):
-            members.setdefault(variable.column, []).append(index)
-        columns = {}
-        for name, indices in members.items():
-            own, first = values[:, indices].numpy(), self.variables[indices[0]]
-            if own.ndim == 3:  # a probability for each category
-                own = own.argmax(axis=2) if isinstance(first, Categorical) else own[:, :, 1]
-            if isinstance(first, Real):
-                columns[name] = own[:, 0]
-                continue
-            if isinstance(first, Categorical):
-                words, chosen = list(first.categories), own[:, 0].round().astype(int)
-            elif first.one_hot:
-                group = (self.variables[index] for index in indices)
-                words, chosen = [v.on for v in group if isinstance(v, Variable)], own.argmax(axis=1)
+    @property
+    def dialect(self) -> Dialect:
+        """For new rows."""
+        has_commas = any(variable.decimal == "," for variable in self.schema.variables)
+        return Dialect(";", ",") if has_commas else Dialect()
+
+    def locate(self, table: Table) -> dict[str, int]:
+        places = table.locate(list(self.members), self.schema.columns, self.schema.named)
+        if absent := [name for name in self.members if name not in places]:
+            raise InputError(f"{table.source} lacks the columns {listed(absent)}.")
+        return places
+
+    def encode(self, table: Table, missing: Mapping[str, tuple[str, ...]] = {}) -> Batch:
+        """`missing` names gaps that the training table did not have."""
+        schema, places = self.schema, self.locate(table)
+        values = np.zeros((len(schema), len(table)), schema.dtype)
+        observed = None
+        # What each cell of the table stands for, in the column at hand.
+        codes, seen = np.zeros(len(table.cells), schema.dtype), np.zeros(len(table.cells), bool)
+        for at, variable in enumerate(schema.variables):
+            place = places[variable.column]
+            more = (*missing.get(EVERY_COLUMN, ()), *missing.get(variable.column, ()))
+            held, found = table.tallies[place][0], self._read(variable, table, place, more)
+            gaps = np.isnan(found)
+            codes[held] = np.where(gaps, 0, found)
+            values[at] = codes[table.grid[place]]
+            if gaps.any():
+                observed = np.ones(values.shape, bool) if observed is None else observed
+                seen[held] = ~gaps
+                observed[at] = seen[table.grid[place]]
+        return Batch(_by_row(values), None if observed is None else _by_row(observed))
+
+    def _read(
+        self, variable: Variable, table: Table, place: int, missing: tuple[str, ...]
+    ) -> np.ndarray:
+        """The code or number of each of a column's distinct cells, and NaN for a gap."""
+        held, missing = table.tallies[place][0], variable.missing + missing
+        if variable.values and variable.threshold is None:
+            values, texts = self._values(variable), table.cells.texts(held)
+            codes = [_code(text, values, missing, variable.loose) for text in texts]
+            if None in codes:
+                odd = codes.index(None)
+                raise _unseen(variable.column, texts[odd], table.where(place, held[odd]), values)
+            found = np.where(np.equal(codes, GAP), np.nan, codes)  # type: ignore[arg-type]
+            if variable.one_hot:
+                return np.where(np.isnan(found), found, found == values.index(variable.values[1]))
+            return found
+        column = Column(table, place, missing + variable.values, variable.column)
+        found = np.full(len(held), np.nan)
+        numbers, _ = column.reals(variable.decimal if variable.decimal == "," else None)
+        limit = variable.threshold
+        found[held.searchsorted(column.held)] = numbers if limit is None else numbers > limit
+        for code, text in enumerate(variable.values):  # as we write a thresholded column
+            found[table.cells.matching((text,))[held]] = code
+        return found
+
+    def _values(self, variable: Variable) -> tuple[str, ...]:
+        """Of its whole column."""
+        if not variable.one_hot:
+            return variable.values
+        return tuple(self.schema.variables[at].values[1] for at in self.members[variable.column])
+
+    def spellings(self, variable: Variable, column: Column) -> dict[str, str]:
+        """How a column spells each value that `decode` gives."""
+        values, commonest_last = self._values(variable), np.argsort(column.counts, kind="stable")
+        decoded = [*map(as_text, _typed_values(values, variable.dtype))]
+        texts = [column.texts[place] for place in commonest_last]
+        codes = (_code(text, values, variable.missing, variable.loose) for text in texts)
+        pairs = zip(codes, texts, strict=True)
+        return {decoded[code]: text for code, text in pairs if code is not None and code != GAP}
+
+    def probabilities(self, marginals: Tensor) -> dict[str, np.ndarray]:
+        """A column for each binary variable and each category, and a real variable's mean."""
+        columns: dict[str, np.ndarray] = {}
+        for variable, own in zip(
+            self.schema.variables, np.asarray(marginals).swapaxes(0, 1), strict=True
+        ):
+            if variable.kind == "categorical":
+                names = (f"{variable.column}={value}" for value in variable.values)
+                columns |= dict(zip(names, own.T, strict=False))
             else:
-                words, chosen = [first.off, first.on], (own[:, 0] > 0.5).astype(int)
-            columns[name] = np.array(words, object)[chosen]
+                columns[variable.name] = own if own.ndim == 1 else own[:, 1]
         return columns
 
-    def record(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> Self:
-        variables = [variable_from(saved) for saved in record["variables"]]
-        return cls(variables, record["columns"], record["named"])
-
-
-def read_labels(columns: Sequence["Series"]) -> tuple[list[Tensor], list[str]]:
-    """Each cell's place among the classes, or -1 where it is missing; and the classes."""
-    found: dict[str, str] = {}
-    for column in columns:
-        _collect(column, found)
-    variable, labels = Categorical("label", _ordered(found)), []
-    for column in columns:
-        indices, cells = column.factorize()
-        places = np.nan_to_num([*map(variable.code, cells), -1], nan=-1).astype(int)
-        labels.append(torch.from_numpy(places[indices]))
-    return labels, list(variable.categories)
-
-
-def _collect(column: "Series", found: dict[str, str]) -> None:
-    """Add the column's values to a map from their canonical forms to their first spellings."""
-    for cell in column.dropna().unique():
-        if (value := canonical(cell)) is not None:
-            found.setdefault(value, _spelling(cell))
+    def decode(self, answers: Tensor | Batch) -> pd.DataFrame:
+        """Samples or marginals as the likeliest values, in the training table's words."""
+        gaps = answers.missing.numpy() if isinstance(answers, Batch) else None
+        array = np.asarray(answers.values if isinstance(answers, Batch) else answers)
+        columns = {}
+        for name, members in self.members.items():
+            own, variable = array[:, members], self.schema.variables[members[0]]
+            if own.ndim == 3:  # a probability for each category
+                own = own.argmax(axis=2) if variable.kind == "categorical" else own[:, :, 1]
+            absent = np.isnan(own[:, 0]) if gaps is None else gaps[:, members[0]]
+            if variable.kind == "real":
+                column = typed(np.where(absent, np.nan, own[:, 0]), variable.dtype)
+            else:
+                codes = own.argmax(axis=1) if variable.one_hot else np.nan_to_num(own[:, 0]).round()
+                column = _typed_values(self._values(variable), variable.dtype).take(
+                    np.where(absent, GAP, codes.astype(int)), allow_fill=True
+                )
+            columns[name] = column
+        return pd.DataFrame(columns)
 
 
-def _spelling(cell: Any) -> str:
-    return str(canonical(cell)) if isinstance(cell, float | np.floating) else str(cell).strip()
+def _by_row(by_variable: np.ndarray) -> Tensor:
+    return torch.from_numpy(by_variable).T.contiguous()
 
 
-def _ordered(values: dict[str, str]) -> tuple[str, ...]:
-    """Spellings with the 'off' one first: no before yes, numbers by size, words by alphabet."""
-    if all(value in MEANINGS for value in values):
-        by_meaning = {MEANINGS[value]: spelt for value, spelt in reversed(values.items())}
-        return tuple(by_meaning[bit] for bit in sorted(by_meaning))
-    return tuple(values[value] for value in sorted(values, key=lambda v: (number(v) or 0, v)))
+@lru_cache(maxsize=2**16)
+def _code(text: str, values: tuple[str, ...], missing: tuple[str, ...], loose: bool) -> int | None:
+    """A declared gap comes first, then a known value, then the usual words for a gap."""
+    if value_of(text) in map(value_of, missing):
+        return GAP
+    exact, alike = _places(values, loose)
+    if (place := exact.get(value_of(text))) is not None:
+        return place
+    if text in MISSING_WORDS:
+        return GAP
+    return alike.get(_likeness(text, values, loose))
 
 
-def _variables(
-    name: str, values: dict[str, str], usual: tuple[str, ...], rules: Rules
-) -> Sequence[AnyVariable]:
-    if name in rules.thresholds:
-        threshold = rules.thresholds[name]
-        return [Variable(name, f"<={threshold:g}", f">{threshold:g}", threshold=threshold)]
-    spelt = _ordered(values)
-    numeric = all(number(value) is not None for value in values)
-    if name not in (*rules.one_hot, *rules.categorical):
-        if rules.space == "real" or (rules.space == "mixed" and numeric and len(spelt) > 2):
-            return [Real(name)]
-        if rules.space == "binary" and len(spelt) > 2:
-            raise InputError(
-                f"Column '{name}' is not binary: it holds {_listed(spelt)}. Set "
-                f"data.ignore=[{name}], +data.thresholds.{name}=NUMBER, data.one_hot=[{name}] or "
-                f"data.label={name}; or, for a circuit, data.space=mixed."
-            )
-    if len(spelt) > MOST_CATEGORIES:
-        raise InputError(
-            f"Column '{name}' has {len(spelt):,} values, and at most {MOST_CATEGORIES:,} can be "
-            f"categories. Set data.ignore=[{name}]."
-        )
-    if name in rules.one_hot:
-        return [Variable(name, "", category, one_hot=True) for category in spelt]
-    if len(spelt) > 2:
-        return [Categorical(name, spelt)]
-    # A constant column is spelt as the others are, so that a 1 among 1/2 columns means 'off'.
-    if len(spelt) < 2 and len(usual) == 2 and set(values) <= set(map(canonical, usual)):
-        spelt = usual
-    elif len(spelt) < 2:
-        only = spelt[0] if spelt else "0"
-        spelt = (only, opposite(only))[:: -1 if MEANINGS.get(str(canonical(only))) else 1]
-    return [Variable(name, spelt[0], spelt[1])]
+@lru_cache(maxsize=2**12)
+def _places(values: tuple[str, ...], loose: bool) -> tuple[dict[str, int], dict[object, int]]:
+    keys = [_likeness(value, values, loose) for value in values]
+    is_unambiguous = len(set(keys)) == len(keys)
+    alike = {key: place for place, key in enumerate(keys)} if is_unambiguous else {}
+    return {value_of(value): place for place, value in enumerate(values)}, alike
 
 
-def _listed(words: Sequence[str]) -> str:
-    shown = ", ".join(f"'{word[:30]}'" for word in words[:6])
-    return shown + (f" and {len(words) - 6:,} more" if len(words) > 6 else "")
+def _likeness(text: str, values: tuple[str, ...], loose: bool) -> object:
+    """Another program may write a known value its own way: True for yes, 0.5 for 0.50."""
+    if len(values) == 2 and is_yes_or_no(values) and truth(text) is not None:
+        return bool(truth(text)), "truth"
+    amount = number(text)
+    return amount if amount is not None else loosely(text) if loose else value_of(text)
+
+
+def _unseen(name: str, text: str, place: str, values: Sequence[str]) -> InputError:
+    close = [value for value in values if loosely(value) == loosely(text)]
+    advice = (
+        f"Write {quoted(close[0])}, train with data.merge_spellings=true" if close else "Mend it"
+    )
+    return InputError(
+        f"Column {quoted(name)} holds {quoted(text)} ({place}), and the model knows only "
+        f"{listed(values)}. {advice}, or set {setting('missing', text)} to count it as a gap; "
+        f"data.values.{name if name.isidentifier() else 'COLUMN'} declares values in training."
+    )
+
+
+@lru_cache(maxsize=2**12)
+def _typed_values(words: tuple[str, ...], dtype: str) -> Any:
+    if dtype == "str" and all(re.fullmatch(r"0|-?[1-9]\d{0,17}", word) for word in words):
+        dtype = "int64"  # which a text file cannot say
+    return typed(np.array(words, object), dtype).array
+
+
+def typed(values: np.ndarray, dtype: Any) -> pd.Series:
+    """Our words or numbers in a column's type. They stay as they are if it cannot hold them."""
+    column = pd.Series(values, dtype=values.dtype)
+    try:
+        if dtype == "bool" and values.dtype == object:
+            bits = column.map(truth)
+            return column if bits.isna().any() else bits.astype(bool)
+        if pd.api.types.is_integer_dtype(dtype):
+            limits = np.iinfo(dtype)
+            return pd.to_numeric(column).round().clip(limits.min, limits.max).astype(dtype)
+        return column if dtype in ("str", "bool") else column.astype(dtype)
+    except (ValueError, TypeError):
+        return column

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from gencomp.common.settings import InputError, user_path
 from gencomp.data.cache import cache_folder
-from gencomp.settings import InputError
 
 FILES = {
     "train_images": "train-images-idx3-ubyte",
@@ -49,7 +49,7 @@ def read_originals(name: str, folder: str | Path | None, download: bool) -> dict
     if folder is None and (root := os.environ.get("GENCOMP_DATA")) and Path(root, name).is_dir():
         folder = Path(root, name)
     if folder is not None:
-        return read_folder(Path(folder).expanduser())
+        return read_folder(user_path(folder))
     class_name = {"mnist": "MNIST", "fashion": "FashionMNIST"}[name]
     raw = cache_folder() / class_name / "raw"
     remedy = (

@@ -1,18 +1,21 @@
 """MNIST and Fashion-MNIST as bits or as grey levels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gencomp.codes import by_chunks
+from gencomp.common.chunks import by_chunks
+from gencomp.common.seeds import stream
 from gencomp.data.bundle import read_bundle
 from gencomp.data.cache import split_order
 from gencomp.data.idx import read_originals
 from gencomp.data.options import ImageOptions
-from gencomp.data.splits import Labels, Rows, Splits
-from gencomp.seeds import stream
+from gencomp.data.splits import Parts, Splits
+from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema
 
 
 class BinarizedMNIST(Splits):
@@ -25,7 +28,7 @@ class BinarizedMNIST(Splits):
         self.options = ImageOptions.parse({"name": name, **options}, "data.")
         super().__init__(name=name)
 
-    def read(self) -> Rows:
+    def read(self) -> Parts:
         options = self.options
         grey = options.space == "grey"
         if options.threshold == 0.5 and not (grey or options.stochastic or options.folder):
@@ -34,19 +37,21 @@ class BinarizedMNIST(Splits):
             arrays = self._originals()
             for part in () if grey else ("train", "test"):
                 arrays[f"{part}_images"] = self._binarize(arrays[f"{part}_images"], part).numpy()
+        pairs = zip(self._split(arrays, "images"), self._split(arrays, "labels"), strict=True)
         train, validation, test = (
-            part.flatten(1).float() if grey else part.flatten(1)
-            for part in self._split(arrays, "images")
+            Batch(images.flatten(1).float() if grey else images.flatten(1), labels=labels.long())
+            for images, labels in pairs
         )
-        first, second, third = (part.long() for part in self._split(arrays, "labels"))
-        labels = Labels(first, second, third, list(range(int(arrays["train_labels"].max()) + 1)))
-        sizes = (0,) * train.shape[1] if grey else None
-        return Rows(train, validation, test, arrays["test_images"].shape[1:], None, sizes, labels)
+        schema = replace(
+            Schema.of_sizes([0 if grey else 2] * train.shape[1]),
+            image_shape=arrays["test_images"].shape[1:],
+            classes=tuple(range(int(arrays["train_labels"].max()) + 1)),
+        )
+        return Parts(train, validation, test, schema)
 
-    def labels(self) -> tuple[Tensor, Tensor, Tensor]:
+    def labels(self) -> tuple[Any, ...]:
         """The classes of the training, validation and test rows."""
-        assert self.rows.labels is not None
-        return self.rows.labels[:3]
+        return tuple(part.labels for part in self.parts[:3])
 
     def grey_levels(self) -> tuple[Tensor, Tensor, Tensor]:
         """The same three splits as images of 0 to 255."""

@@ -1,12 +1,13 @@
 """The `data.*` keys. They are apart from torch, so that a command checks them at once."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
-from gencomp.settings import AbsolutePath, Settings
+from gencomp.common.settings import AbsolutePath, Settings
 
-Space = Literal["binary", "real", "categorical", "mixed"]
+Space = Literal["auto", "binary", "real", "categorical", "mixed"]
+EVERY_COLUMN = "*"
 
 
 class ImageOptions(Settings):
@@ -19,19 +20,63 @@ class ImageOptions(Settings):
     split_seed: int = Field(0, ge=0, lt=2**32)
 
 
-class TableOptions(Settings):
+def _as_texts(given: Any) -> Any:
+    return tuple(map(str, given if isinstance(given, list | tuple | set | range) else [given]))
+
+
+def _by_column(given: Any) -> Any:
+    """Anything but a mapping is meant for every column."""
+    items = given.items() if isinstance(given, dict) else [(EVERY_COLUMN, given)]
+    return {str(column): value for column, value in items}
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+
+
+class FileOptions(Settings):
+    """Where the table is in a file. What is left out is found from the file."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
+    header: bool | None = None
+    separator: Literal[",", ";", "|", "tab", "blank", "none"] | None = None
+    quotes: bool | None = None  # false makes " an ordinary character
+    sheet: str | None = None
+    skip_lines: tuple[int, ...] = ()  # from 1, or from -1 at the end
+    keep_lines: tuple[int, ...] = ()  # rows, however unlike the others
+    decimal: Literal[".", ","] | None = None
+
+
+class ColumnOptions(Settings):
+    """Which variables a table's columns stand for."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    space: Space = "auto"  # of the columns that no other key names
+    image_shape: tuple[int, ...] | None = None
+    label: str | None = None  # the classes, which density models leave out
+    ignore: Texts = ()
+    binary: Texts = ()
+    categorical: Texts = ()
+    real: Texts = ()
+    one_hot: Texts = ()
+    thresholds: Annotated[dict[str, float], BeforeValidator(_by_column)] = Field(
+        default_factory=dict
+    )
+    values: Annotated[dict[str, Texts], BeforeValidator(_by_column)] = Field(default_factory=dict)
+    missing: Annotated[dict[str, Texts], BeforeValidator(_by_column)] = Field(default_factory=dict)
+    merge_spellings: bool | None = None  # whether Male and male are one value
+
+
+class InputOptions(FileOptions):
+    """Of a table that a trained model is asked about."""
+
+    missing: Annotated[dict[str, Texts], BeforeValidator(_by_column)] = Field(default_factory=dict)
+
+
+class TableOptions(FileOptions, ColumnOptions):
     path: AbsolutePath
     valid_path: AbsolutePath | None = None
     test_path: AbsolutePath | None = None
-    header: bool | None = None
-    image_shape: tuple[int, ...] | None = None
-    label: str | None = None  # the classes, which density models leave out
-    ignore: list[str] | str = Field(default_factory=list)
-    one_hot: list[str] | str = Field(default_factory=list)
-    categorical: list[str] | str = Field(default_factory=list)
-    space: Space = "binary"
-    thresholds: dict[str, float] = Field(default_factory=dict)
     held_out: float = Field(0.15, gt=0, lt=0.5)  # the share of each split that has no file
     split_seed: int = Field(0, ge=0, lt=2**32)

@@ -1,56 +1,104 @@
-"""Table files as DataFrames. Without a header, the columns are numbered from 0."""
+"""Table files of every format, as a `Table`."""
 
-import glob
+import gzip
 import zipfile
+import zlib
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
-import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet
-from pandas.api.types import union_categoricals
+from bs4.dammit import UnicodeDammit
 
-from gencomp.data.spelling import MEANINGS, canonical, number
-from gencomp.memory import require_memory
-from gencomp.settings import InputError
+from gencomp.common.memory import require_memory
+from gencomp.common.settings import InputError, user_path
+from gencomp.data.delimited import SEPARATORS, Lines, find_separator, rows_of
+from gencomp.data.messages import listed
+from gencomp.data.options import FileOptions
+from gencomp.data.outline import Expected, outline
+from gencomp.data.table import Dialect, Table, as_text
 
-CELLS_AT_ONCE = 2**24
+OTHER_FORMATS = (".xls", ".ods", ".zip", ".xz", ".bz2", ".json", ".sav", ".dta", ".rds", ".feather")
+DAMAGE = (
+    ValueError, EOFError, OSError, KeyError, zipfile.BadZipFile, zlib.error, ParseError,
+    pa.ArrowException,
+)  # fmt: skip
 
 
-def read_table(path: str | Path, header: bool | None = None) -> pd.DataFrame:
-    """Read delimited text (also gzipped), Parquet, npy or npz. `header=None` finds out."""
-    path = Path(path).expanduser()
+def read_table(
+    path: str | Path, options: FileOptions | None = None, expected: Expected | None = None
+) -> Table:
+    path, options = user_path(path), options or FileOptions()
     if not path.is_file():
         raise InputError(f"There is no file at {path}.")
-    suffix = path.suffix.lower()
+    suffix, dialect = path.suffix.lower(), Dialect(decimal=options.decimal)
     try:
-        require_memory(_bytes_needed(path, suffix), "it")
+        if suffix in OTHER_FORMATS:
+            raise InputError("save it as CSV, xlsx, Parquet or npy.")
         if suffix == ".parquet":
-            frame = pd.read_parquet(path)
+            frame, types = _read_parquet(path)
+            table = Table.of_frame(frame, source=path.name, dialect=dialect._replace(types=types))
         elif suffix in (".npy", ".npz"):
-            frame = _read_array(path)
+            table = Table.of_frame(_read_array(path), source=path.name, labelled=False)
         else:
-            frame = _with_header(_without_margins(_read_cells(path)), header)
-    except (duckdb.Error, ValueError, EOFError, OSError, zipfile.BadZipFile) as error:
-        lines = [line for line in str(error).splitlines() if line.strip()]
-        raise InputError(f"Cannot read {path}: {' '.join(lines[:3])[:400]}") from None
-    if frame.empty:
+            read = _read_sheet if suffix in (".xlsx", ".xlsm") else _read_text
+            lines, dialect = read(path, options, dialect)
+            table = outline(lines, options, expected, source=path.name, dialect=dialect)
+    except DAMAGE as error:
+        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())[:600]}") from None
+    if not table.grid.size:
         raise InputError(f"{path} holds no rows.")
-    return frame
+    return table
 
 
-def _bytes_needed(path: Path, suffix: str) -> int:
-    """The table and its codes. A gzipped one is checked again as it is read."""
-    if suffix == ".parquet":
-        facts = pyarrow.parquet.read_metadata(path)
-        return int(4 * facts.num_rows * facts.num_columns)
-    if suffix == ".npz":
-        with zipfile.ZipFile(path) as archive:
-            return 2 * sum(member.file_size for member in archive.infolist())
-    return 2 * path.stat().st_size
+def _read_text(path: Path, options: FileOptions, dialect: Dialect) -> tuple[Lines, Dialect]:
+    require_memory(4 * path.stat().st_size, "it")
+    content = bytearray()
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        while piece := file.read(2**24):
+            content += piece
+            require_memory(3 * len(content), "it")
+    decoded = UnicodeDammit(bytes(content), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    if text.count("\0", 0, 1000) > 0.1 * len(text[:1000]):
+        raise InputError("it is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark.")
+    separator = SEPARATORS.get(options.separator or "") or find_separator(text, options.quotes)
+    # Excel reads UTF-8 only behind a byte-order mark, which it wrote itself or never needed.
+    is_plain = content[:3] == text[:3].encode()[:3] and decoded.original_encoding == "utf-8"
+    dialect = dialect._replace(separator=separator, encoding="utf-8" if is_plain else "utf-8-sig")
+    return Lines.of(rows_of(text, separator, options.quotes)), dialect
+
+
+def _read_sheet(path: Path, options: FileOptions, dialect: Dialect) -> tuple[Lines, Dialect]:
+    import openpyxl  # slow to import
+
+    _require_room_to_unzip(path)
+    with path.open("rb") as file:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs state them wrongly
+        filled = [sheet.title for sheet in book.worksheets if any(map(any, sheet.values))]
+        name = options.sheet or (filled or book.sheetnames)[0]
+        if name not in book.sheetnames or (len(filled) > 1 and not options.sheet):
+            raise InputError(f"set data.sheet to one of {listed(filled)}.")
+        rows = [[*map(as_text, row)] for row in book[name].values]
+    width = max(map(len, rows), default=0)  # a sheet leaves out the empty cells that end a row
+    return Lines.of(enumerate((row + [""] * (width - len(row)) for row in rows), 1)), dialect
+
+
+def _read_parquet(path: Path) -> tuple[pd.DataFrame, pa.Schema]:
+    with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
+        require_memory(4 * file.metadata.num_rows * file.metadata.num_columns, "it")
+        stored = file.read(use_pandas_metadata=True)
+    return stored.to_pandas(integer_object_nulls=True), stored.schema
 
 
 def _read_array(path: Path) -> pd.DataFrame:
+    require_memory(2 * path.stat().st_size, "it")
+    if zipfile.is_zipfile(path):
+        _require_room_to_unzip(path)
     stored = np.load(path, allow_pickle=False)
     if isinstance(stored, np.lib.npyio.NpzFile):
         with stored:
@@ -59,90 +107,9 @@ def _read_array(path: Path) -> pd.DataFrame:
             stored = stored["x" if "x" in stored.files else stored.files[0]]
     if stored.ndim < 2:
         raise InputError(f"expected (rows, variables), got shape {stored.shape}.")
-    return pd.DataFrame(stored.reshape(len(stored), -1), copy=False)
+    return pd.DataFrame(stored.reshape(len(stored), -1))
 
 
-def _read_cells(path: Path) -> pd.DataFrame:
-    """Every line's cells as categories of text. A cell past the end of its line is NaN."""
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-        database.execute("SET enable_progress_bar = false")
-        name = glob.escape(str(path.resolve()))
-        sniffed = database.execute(
-            "SELECT Delimiter, len(Columns) FROM sniff_csv($1, header = false, comment = '', "
-            "all_varchar = true, sample_size = 2048, strict_mode = false)",
-            [name],
-        )
-        separator, width = sniffed.fetchall()[0]
-        spare = width > 1  # a column that shows up a row with one cell too many
-        types = {f"c{index}": "VARCHAR" for index in range(width + spare)}
-        table = database.sql(
-            "FROM read_csv($1, auto_detect = false, header = false, delim = $2, columns = $3, "
-            "null_padding = true, nullstr = $4, hive_partitioning = false, parallel = false, "
-            "strict_mode = false)",
-            params=[name, separator, types, "\x1f"],  # only padding gives NULL
-        )
-        if width == 1:  # DuckDB finds no separator in runs of blanks, or in ragged rows
-            cells = r"string_split_regex(trim(c0), ' *[,;|\t] *| +')"
-            table = table.select(f"{cells} AS cells")
-            (width,) = table.aggregate("coalesce(max(len(cells)), 1)").fetchall()[0]
-            table = table.select(
-                ", ".join(f"cells[{index + 1}] AS c{index}" for index in range(width))
-            )
-        batches = table.to_arrow_reader(max(1, CELLS_AT_ONCE // len(table.columns)))
-        parts = []
-        for batch in batches:
-            parts.append(batch.to_pandas(strings_to_categorical=True))
-            require_memory(2 * len(parts) * CELLS_AT_ONCE, "it")
-    if not parts:
-        return pd.DataFrame()
-    columns = (union_categoricals([part[name] for part in parts]) for name in parts[0])
-    return pd.DataFrame(dict(enumerate(columns)))
-
-
-def _without_margins(cells: pd.DataFrame) -> pd.DataFrame:
-    """Drop blank rows, blank last columns and the titles above the table; refuse ragged rows."""
-    filled, lengths, width = np.zeros(len(cells), int), np.zeros(len(cells), int), 0
-    for index, (_, column) in enumerate(cells.items()):
-        codes = column.cat.codes.to_numpy()
-        written = np.array([*(bool(text.strip()) for text in column.cat.categories), False])[codes]
-        filled += written
-        lengths += codes >= 0
-        width = index + 1 if written.any() else width
-    rows = np.flatnonzero(filled)
-    wide = np.flatnonzero(filled[rows] > 1)
-    # Lone cells above the table are titles, unless they are values in rows of missing ones.
-    if wide.size and (start := wide[0]):
-        names = (_looks_like_header(cells.iloc[rows[top:], :width]) for top in (start, start - 1))
-        if (lengths[rows[:start]] == 1).all() or any(names):
-            rows = rows[start:]
-    lengths = lengths[rows].clip(max=width)
-    if len(rows) and (odd := np.flatnonzero(lengths != lengths[0])).size:
-        raise InputError(
-            f"row {odd[0] + 1} has {lengths[odd[0]]} cells, and row 1 has {lengths[0]}."
-        )
-    return cells.iloc[rows, :width]
-
-
-def _with_header(cells: pd.DataFrame, header: bool | None) -> pd.DataFrame:
-    if cells.empty:
-        return cells
-    if _looks_like_header(cells) if header is None else header:
-        names = [str(cell).strip() or f"column{index}" for index, cell in enumerate(cells.iloc[0])]
-        cells = cells.iloc[1:].set_axis(names, axis=1)
-    return cells.reset_index(drop=True)
-
-
-def _looks_like_header(cells: pd.DataFrame) -> bool:
-    """Names are no values of their columns. Types cannot tell, as y/n cells are text too."""
-    first, votes = [canonical(cell) for cell in cells.iloc[0]], []
-    for value, (_, column) in zip(first, cells.iloc[1:].items(), strict=True):
-        if value is None:
-            continue
-        below = {text for text in map(canonical, column.dropna().unique()) if text is not None}
-        numeric = all(number(text) is not None for text in below)
-        if len(below) <= 2 or below <= MEANINGS.keys():
-            same_sort = value in MEANINGS or (numeric and number(value) is not None)
-            votes.append(value not in below and not (len(below) < 2 and same_sort))
-        elif numeric:
-            votes.append(number(value) is None)
-    return sum(votes) > len(votes) / 2 or (any(votes) and len(set(first)) == len(first))
+def _require_room_to_unzip(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        require_memory(2 * sum(member.file_size for member in archive.infolist()), "it")

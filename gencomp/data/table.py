@@ -1,65 +1,185 @@
-"""The user's own table."""
+"""A table in memory, in one form whether it came from a file or a frame."""
 
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
-import torch
-from torch import Tensor
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-from gencomp.data.cache import split_order
-from gencomp.data.coding import Coding, Rules, column_names, read_labels
-from gencomp.data.options import TableOptions
-from gencomp.data.splits import Labels, Rows, Splits
-from gencomp.settings import InputError
+from gencomp.common.settings import InputError
+from gencomp.data.cells import Cells, loosely
+from gencomp.data.messages import quoted
 
 
-class TableData(Splits):
-    """Rows from a file. Validation and test rows come from their own files, or are held out."""
+class Dialect(NamedTuple):
+    """How a file was written, so that an answer can be written alike."""
 
-    def __init__(self, path: str | Path | None = None, **options: Any) -> None:
-        self.options = TableOptions.parse({"path": path, **options}, "data.")
-        super().__init__(name=self.options.path.name.split(".")[0] or "file")
+    separator: str = ""
+    decimal: str | None = None  # the user's word for it, if any
+    encoding: str = "utf-8"
+    types: pa.Schema | None = None  # of a Parquet file
 
-    def read(self) -> Rows:
-        from gencomp.data.reading import read_table  # image runs need not wait for pandas
 
-        options = self.options
-        frames = {part: read_table(path, options.header) for part, path in self._paths().items()}
-        ignore, one_hot, categorical = (
-            [names] if isinstance(names, str) else names
-            for names in (options.ignore, options.one_hot, options.categorical)
-        )
-        ignore = [*ignore, *filter(None, [options.label])]
-        rules = Rules(ignore, one_hot, options.thresholds, categorical, options.space)
-        coding = Coding.learn(list(frames.values()), rules)
-        parts = self._split({part: coding.encode(frame) for part, frame in frames.items()})
-        labels = None
-        if options.label and all(options.label in column_names(f) for f in frames.values()):
-            columns = [f.iloc[:, column_names(f).index(options.label)] for f in frames.values()]
-            places, classes = read_labels(columns)
-            labels = Labels(*self._split(dict(zip(frames, places, strict=True))), classes)
-        return Rows(*parts, options.image_shape, coding, coding.sizes, labels)
+@dataclass
+class Table:
+    names: list[str]  # without a header, the columns' numbers from 0
+    named: bool
+    cells: Cells
+    grid: np.ndarray  # (columns, rows): indices into `cells`
+    source: str = "The table"
+    lines: np.ndarray | None = None  # each row's line in its file
+    typed: pd.DataFrame | None = None  # the frame that it was made from, if it was
+    dialect: Dialect = Dialect()  # noqa: RUF009
+    notes: list[str] = field(default_factory=list)  # on what was passed over
+    labelled: bool = False  # whether even the numbers of its columns are labels, as a frame's are
+    parts: Sequence["Table"] = ()  # of a table that stacks others
 
-    def _paths(self) -> dict[str, Path]:
-        """A folder stands for the benchmark triple in it: NAME.train.*, .valid.* and .test.*."""
-        options = self.options
-        paths = {"train": options.path, "valid": options.valid_path, "test": options.test_path}
-        if options.path.is_dir():
-            for part, given in paths.items():
-                found = list(options.path.glob(f"*.{part}.*"))
-                if given in (None, options.path) and len(found) != 1:
-                    raise InputError(f"{options.path} needs one file named NAME.{part}.SUFFIX.")
-                paths[part] = found[0] if given in (None, options.path) else given
-        return {part: path for part, path in paths.items() if path}
+    def __post_init__(self) -> None:
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise InputError(f"Two columns are named {quoted(repeated[0])}; rename one.")
 
-    def _split(self, parts: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        options = self.options
-        if lacking := [part for part in ("valid", "test") if part not in parts]:
-            rows = parts["train"]
-            each = max(1, round(options.held_out * len(rows)))
-            sizes = [len(rows) - each * len(lacking), *[each] * len(lacking)]
-            if sizes[0] < 1:
-                raise InputError(f"{options.path} has {len(rows)} row(s), too few to hold any out.")
-            pieces = torch.split(rows[split_order(len(rows), options.split_seed)], sizes)
-            parts |= dict(zip(["train", *lacking], pieces, strict=True))
-        return parts["train"], parts["valid"], parts["test"]
+    @classmethod
+    def of_frame(cls, frame: Any, labelled: bool = True, **facts: Any) -> Self:
+        """From pandas, polars, Arrow or any other frame that narwhals knows."""
+        if not isinstance(frame, pd.DataFrame):
+            eager = nw.from_native(frame).lazy().collect()
+            frame = eager.to_arrow().to_pandas(integer_object_nulls=True)
+        cells, columns = Cells.gather([_factorised(column) for _, column in frame.items()])
+        grid = np.stack(columns) if columns else np.zeros((0, len(frame)), np.uint8)
+        names = [str(name).strip() for name in frame.columns]
+        named = list(frame.columns) != list(range(len(names)))
+        return cls(names, named, cells, grid, typed=frame, labelled=labelled, **facts)
+
+    def __len__(self) -> int:
+        return int(self.grid.shape[1])
+
+    @cached_property
+    def tallies(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each column's distinct cells, and how often they occur."""
+        if len(self.cells) > 8 * len(self):
+            return [np.unique(column, return_counts=True) for column in self.grid]
+        counts = (np.bincount(column) for column in self.grid)
+        return [(held := np.flatnonzero(own), own[held]) for own in counts]
+
+    @cached_property
+    def dtypes(self) -> list[str]:
+        """Of each column's values, as pandas names them. A text file has only text."""
+        if self.parts:
+            return self.parts[0].dtypes
+        if self.typed is None:
+            return ["str"] * len(self.names)
+        return [
+            _dtype(self.typed.iloc[:, place]) if dtype.kind == "O" else _numpy_name(dtype)
+            for place, dtype in enumerate(self.typed.dtypes)
+        ]
+
+    def frame(self) -> pd.DataFrame:
+        """The table as it came."""
+        if self.typed is not None:
+            return self.typed
+        columns = {}
+        for name, column, (held, _) in zip(self.names, self.grid, self.tallies, strict=True):
+            written = self.cells.written.take(held).to_numpy(zero_copy_only=False)
+            columns[name] = written[held.searchsorted(column)]
+        return pd.DataFrame(columns, dtype=object)
+
+    def where(self, column: int, cell: int) -> str:
+        """The first place in a column that holds this cell."""
+        row = int((self.grid[column] == cell).argmax())
+        for part in self.parts or [self]:
+            if row < len(part):
+                break
+            row -= len(part)
+        place = f"row {row + 1}" if part.lines is None else f"line {part.lines[row]}"
+        return f"{place} of {part.source}" if len(self.parts) > 1 else place
+
+    def locate(self, wanted: Sequence[str], columns: Sequence[str], named: bool) -> dict[str, int]:
+        """Where another table's `wanted` columns are in this one, as far as it has them.
+
+        Labels decide. Where one side has none, positions do, among all of that table's `columns`
+        or among the wanted ones.
+        """
+        places = {name: place for place, name in enumerate(self.names)}
+        has_labels = self.named or self.labelled
+        if not (named and self.named) and not (has_labels and places.keys() >= set(wanted)):
+            if len(places) not in (len(columns), len(wanted)):
+                raise InputError(
+                    f"{self.source} has {len(places)} columns and the training table "
+                    f"{len(columns)}, and without names on both sides they cannot be matched."
+                )
+            order = columns if len(places) == len(columns) else wanted
+            places = {name: place for place, name in enumerate(order)}
+        absent = [name for name in wanted if name not in places]
+        if absent:
+            others = list(set(self.names) - set(columns))
+            places |= {name: places[own] for name, own in match_names(absent, others).items()}
+        return {name: places[name] for name in wanted if name in places}
+
+    def stacked(self, others: Sequence["Table"]) -> tuple["Table", dict[str, str]]:
+        """With the others' rows below, and for each column that one of them lacks, which."""
+        tables, lacking = [self, *others], dict[str, str]()
+        if not others:
+            return self, lacking
+        grids = [self.grid]
+        for table in others:
+            places = table.locate(self.names, self.names, self.named)
+            lacking |= {name: table.source for name in self.names if name not in places}
+            with_blank = np.vstack([table.grid, np.zeros_like(table.grid[:1])])
+            grids.append(with_blank[[places.get(name, -1) for name in self.names]])
+        pieces = [(grid, table.cells.written) for grid, table in zip(grids, tables, strict=True)]
+        cells, grids = Cells.gather(pieces)
+        notes = [note for table in tables for note in table.notes]
+        whole = Table(self.names, self.named, cells, np.hstack(grids), self.source, notes=notes)
+        whole.parts, whole.dialect = tables, self.dialect
+        return whole, lacking
+
+
+def match_names(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """Each wanted name among `names`: itself, or the only one that differs just in case."""
+    exact, alike = set(names), dict[str, list[str]]()
+    for name in names if not exact.issuperset(wanted) else ():
+        alike.setdefault(loosely(name), []).append(name)
+    found = {name: [name] if name in exact else alike.get(loosely(name), []) for name in wanted}
+    return {name: matches[0] for name, matches in found.items() if len(matches) == 1}
+
+
+def _factorised(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
+    """Each row's place among the column's distinct cells as text. The first is the empty one."""
+    values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    try:
+        places, distinct = pd.factorize(values)
+    except (TypeError, NotImplementedError):  # lists and the like
+        places, distinct = pd.factorize(column.map(str, na_action="ignore").to_numpy())
+    distinct = np.asarray(distinct)
+    if distinct.dtype.kind in "iuf" and len(distinct) > 16:
+        texts = pa.array(distinct).cast(pa.large_string())
+        texts = pa.concat_arrays([pa.array([""], pa.large_string()), texts])
+    else:
+        texts = pa.array(["", *map(as_text, distinct)], pa.large_string())
+    return (places + 1).astype(np.min_scalar_type(len(texts))), texts
+
+
+def as_text(cell: Any) -> str:
+    if isinstance(cell, np.datetime64):
+        cell = pd.Timestamp(cell)
+    if isinstance(cell, float | np.floating):
+        return str(cell).removesuffix(".0")
+    return "" if cell is None else cell.decode() if isinstance(cell, bytes) else str(cell)
+
+
+def _numpy_name(dtype: Any) -> str:
+    """The same for a type's nullable, sparse and Arrow forms."""
+    plain = getattr(dtype, "numpy_dtype", None) or getattr(dtype, "subtype", dtype)
+    return str(plain) if plain.kind in "biufM" else "str"
+
+
+def _dtype(column: pd.Series) -> str:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.categories.to_series()
+    values = column.dropna().infer_objects()
+    return "str" if values.dtype.kind == "O" else _numpy_name(values.dtype)

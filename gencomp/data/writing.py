@@ -1,52 +1,101 @@
 """Tables on their way out."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
-from gencomp.data.spelling import number
-from gencomp.files import atomic
-from gencomp.settings import InputError
+from gencomp.common.files import atomic
+from gencomp.common.settings import InputError
+from gencomp.data.cells import FORMULA_START, number
+from gencomp.data.table import Dialect
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t", ".data": ","}
+LARGEST_SHEET = (2**20 - 1, 2**14)
 
 
 def check_writable(path: Path) -> None:
-    if _kind(path) not in (*SEPARATORS, ".parquet", ".npy"):
-        raise InputError(f"output={path}: use .csv or .tsv (.gz too), .parquet or .npy.")
+    if _kind(path) not in (*SEPARATORS, ".xlsx", ".parquet", ".npy"):
+        raise InputError(f"output={path}: use .csv or .tsv (.gz too), .xlsx, .parquet or .npy.")
 
 
-def write_table(frame: pd.DataFrame, path: Path, header: bool) -> None:
-    kind = _kind(path)
+def write_table(
+    frame: pd.DataFrame, path: Path, header: bool = True, dialect: Dialect | None = None
+) -> None:
+    """`dialect` is that of the file that the frame answers."""
+    kind, dialect = _kind(path), dialect or Dialect()
+    has_index = any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame)))
     with atomic(path) as partial:
         if kind == ".parquet":
-            frame.rename(columns=str).to_parquet(partial, index=False)
-        elif kind == ".npy":
+            stored = _with_types(
+                pa.Table.from_pandas(frame, preserve_index=has_index), dialect.types
+            )
+            pyarrow.parquet.write_table(stored, partial, write_page_checksum=True)
+            return
+        if kind == ".npy":
             try:
-                np.save(partial, frame.to_numpy(float))
-            except ValueError:
+                array = frame.to_numpy()
+                np.save(partial, array if array.dtype.kind in "biuf" else array.astype(float))
+            except (ValueError, TypeError):
                 raise InputError(f"output={path}: this table holds text; use .csv.") from None
-        else:
-            columns = {_as_text(name): _column_as_text(column) for name, column in frame.items()}
-            pd.DataFrame(columns).to_csv(partial, sep=SEPARATORS[kind], index=False, header=header)
+            return
+        frame = frame.reset_index(allow_duplicates=True) if has_index else frame
+        guarded = pd.concat([_guarded_column(column) for _, column in frame.items()], axis=1)
+        guarded = guarded.set_axis([*map(_guarded, frame.columns)], axis=1)
+        if kind == ".xlsx":
+            _write_sheet(guarded, partial, header)
+            return
+        separator = ";" if (kind, dialect.separator) == (".csv", ";") else SEPARATORS[kind]
+        guarded.to_csv(
+            partial, sep=separator, index=False, header=header, encoding=dialect.encoding,
+            decimal=dialect.decimal or ".",
+        )  # fmt: skip
 
 
 def _kind(path: Path) -> str:
-    inner = Path(path.stem).suffix.lower()
-    return inner if path.suffix == ".gz" and inner in SEPARATORS else path.suffix.lower()
+    inner, outer = Path(path.stem).suffix.lower(), path.suffix.lower()
+    return inner if outer == ".gz" and inner in SEPARATORS else outer
 
 
-def _column_as_text(column: pd.Series) -> pd.Series:
-    return (
-        column if pd.api.types.is_numeric_dtype(column) else column.astype("category").map(_as_text)
-    )
+def _with_types(table: pa.Table, types: pa.Schema | None) -> pa.Table:
+    """pandas has no type for some of Parquet's, such as narrow integers with gaps."""
+    for field in types or ():
+        if (place := table.schema.get_field_index(field.name)) >= 0:
+            found = table.schema.types[place]
+            if found != field.type and pa.types.is_integer(found) == pa.types.is_integer(
+                field.type
+            ):
+                table = table.set_column(place, field, table.column(place).cast(field.type))
+    return table
 
 
-def _as_text(cell: Any) -> Any:
+def _write_sheet(frame: pd.DataFrame, path: Path, header: bool) -> None:
+    if np.greater(frame.shape, LARGEST_SHEET).any():
+        raise InputError(f"A sheet cannot hold {frame.shape[0]:,}×{frame.shape[1]:,}; use .csv.")
+
+    def stored(cell: Any) -> Any:
+        """Cells that were read as text are numbers again, unless that would change them."""
+        if not isinstance(cell, str):
+            return cell
+        if re.fullmatch(r"-?(0|[1-9]\d{0,14})", cell):
+            return int(cell)
+        is_float = "," not in cell and number(cell) is not None and str(float(cell)) == cell
+        return float(cell) if is_float else re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", cell)
+
+    frame.map(stored).to_excel(path, index=False, header=header)
+
+
+def _guarded_column(column: pd.Series) -> pd.Series:
+    if column.dtype.kind != "O":
+        return column
+    return pd.Series([*map(_guarded, column)], column.index, dtype=object)
+
+
+def _guarded(cell: Any) -> Any:
     """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
-    formula = (
-        isinstance(cell, str) and len(cell) > 1 and cell[0] in "=+-@\t\r" and number(cell) is None
-    )
-    return f"'{cell}" if formula else cell
+    is_formula = isinstance(cell, str) and len(cell) > 1 and cell[0] in FORMULA_START
+    return f"'{cell}" if is_formula and number(cell) is None else cell

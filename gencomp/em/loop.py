@@ -9,13 +9,16 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from gencomp.seeds import stream
+from gencomp.common.seeds import stream
+from gencomp.rows.batch import Batch
 
 
 class Learner(Protocol):
-    def initialise(self, rows: Tensor, generator: torch.Generator) -> None: ...
+    def encode(self, x: Any) -> Batch: ...
 
-    def e_step(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+    def initialise(self, rows: Batch, generator: torch.Generator) -> None: ...
+
+    def e_step(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The batch's expected counts, and each row's log-probability."""
 
     def m_step(self, counts: Tensor, generator: torch.Generator) -> None: ...
@@ -67,11 +70,12 @@ class EM:
     The objective is (log-likelihood + log prior) / rows. The learner comes initialised.
     """
 
-    def __init__(self, learner: Learner, rows: Tensor, schedule: Schedule, seed: int = 0) -> None:
-        self.learner, self.rows, self.schedule, self.seed = learner, rows, schedule, seed
+    def __init__(self, learner: Learner, rows: Any, schedule: Schedule, seed: int = 0) -> None:
+        self.learner, self.rows = learner, learner.encode(rows)
+        self.schedule, self.seed = schedule, seed
         self.progress = Progress()
 
-    def run(self, batches: Callable[[int], Iterable[Tensor]] | None = None) -> Progress:
+    def run(self, batches: Callable[[int], Iterable[Batch]] | None = None) -> Progress:
         """`batches(epoch)` gives one pass over the rows; without it they form a single batch."""
         epoch = 0
         while not self.progress.finished:
@@ -81,7 +85,7 @@ class EM:
             epoch += 1
         return self.progress
 
-    def step(self, batch: Tensor) -> float:
+    def step(self, batch: Batch) -> float:
         """Move the running counts toward the batch's, and maximise. Return its mean log p."""
         progress, schedule, n_rows = self.progress, self.schedule, len(self.rows)
         counts, log_prob = self.learner.e_step(batch)

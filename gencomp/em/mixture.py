@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from gencomp.codes import MISSING, any_missing, chunks
+from gencomp.common.chunks import chunks
+from gencomp.rows.batch import Batch
 from gencomp.simd.products import add_sparse_product, binary_product
 from gencomp.simd.softmax import normalise
 
@@ -18,16 +19,14 @@ class Components:
         self.logits = (means.log().T - self.log_off).contiguous()
         self.bias = log_weights + self.log_off.sum(dim=0)
 
-    def scores(self, codes: Tensor) -> Tensor:
+    def scores(self, rows: Batch) -> Tensor:
         """(rows, components): log p(observed values, k), less the `bias`."""
-        if not any_missing(codes):
-            return binary_product(codes.view(torch.bool), self.logits)
-        ones = binary_product(codes == 1, self.logits)
-        return ones.sub_(binary_product(codes == MISSING, self.log_off))
+        scores = binary_product(rows.values.view(torch.bool), self.logits)
+        return scores.sub_(binary_product(rows.missing, self.log_off)) if rows.has_gaps else scores
 
-    def posterior(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+    def posterior(self, rows: Batch) -> tuple[Tensor, Tensor]:
         """Responsibilities, and each row's log-probability in float64."""
-        return normalise(self.scores(codes), self.bias)
+        return normalise(self.scores(rows), self.bias)
 
 
 def _add_counts(sums: Tensor, shares: Tensor, bits: Tensor) -> None:
@@ -38,18 +37,18 @@ def _add_counts(sums: Tensor, shares: Tensor, bits: Tensor) -> None:
         sums += shares.T @ bits.float()
 
 
-def e_step(log_weights: Tensor, means: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+def e_step(log_weights: Tensor, means: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
     """Counts (components, 1 + 2·variables) of rows, ones and missing values; and log p."""
     components, log_probs = Components(log_weights, means), []
     rows = means.new_zeros(len(means), 1, dtype=torch.float64)
     ones, missing = means.new_zeros(2, *means.shape, dtype=torch.float64)
-    for chunk in chunks(codes, len(means)):
+    for chunk in chunks(batch, len(means)):
         shares, log_prob = components.posterior(chunk)
         log_probs.append(log_prob)
         rows += shares.sum(dim=0)[:, None]
-        if gaps := any_missing(chunk):
-            _add_counts(missing, shares, chunk == MISSING)
-        _add_counts(ones, shares, chunk == 1 if gaps else chunk.view(torch.bool))
+        if chunk.has_gaps:
+            _add_counts(missing, shares, chunk.missing)
+        _add_counts(ones, shares, chunk.values.view(torch.bool))
     return torch.cat([rows, ones, missing], dim=1), torch.cat(log_probs)
 
 

@@ -6,14 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gencomp.codes import MISSING, Codes, chunks
+from gencomp.common.chunks import chunks
+from gencomp.common.progress import progress_bar
 from gencomp.models.base import Model
 from gencomp.models.circuit import Circuit
-from gencomp.progress import progress_bar
+from gencomp.rows.batch import Batch
 
 
 def error(
-    predict: Callable[[Codes], Tensor], rows: Tensor, hidden: Tensor | None, name: str = ""
+    predict: Callable[[Batch], Tensor], rows: Batch, hidden: Tensor | None, name: str = ""
 ) -> float | None:
     """Of the predictions thresholded at one half: over the `hidden` values, or all if None.
 
@@ -21,16 +22,15 @@ def error(
     """
     wrong, counted = 0, 0
     masks = torch.tensor(True) if hidden is None else hidden
-    pieces = list(zip(chunks(rows), chunks(masks.expand_as(rows)), strict=True))
+    pieces = list(zip(chunks(rows), chunks(masks.expand(rows.shape)), strict=True))
     for truth, mask in progress_bar(pieces, name, len(pieces)):
-        shown = truth if hidden is None else truth.masked_fill(mask, MISSING)
-        asked = mask & (truth != MISSING)
-        wrong += int((((predict(Codes(shown)) > 0.5) != truth) & asked).count_nonzero())
+        shown, asked = truth if hidden is None else truth.hide(mask), mask & ~truth.missing
+        wrong += int((((predict(shown) > 0.5) != truth.values) & asked).count_nonzero())
         counted += int(asked.count_nonzero())
     return 100 * wrong / counted if counted else None
 
 
-def completion(model: Model[Any], rows: Tensor, hidden: Tensor, name: str) -> dict[str, Any]:
+def completion(model: Model[Any], rows: Batch, hidden: Tensor, name: str) -> dict[str, Any]:
     record: dict[str, Any] = {"marginals": error(model.marginals, rows, hidden, f"{name} mask")}
     if max_product := getattr(model, "max_product", None):
         record["max_product"] = error(max_product, rows, hidden)

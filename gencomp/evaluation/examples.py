@@ -6,31 +6,31 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gencomp.codes import Codes, hide, to_floats
 from gencomp.evaluation.stored import COLUMNS, HIDDEN, WHITE
 from gencomp.models.base import Model
 from gencomp.models.energy import EnergyModel
 from gencomp.models.mixture import Mixture
 from gencomp.models.replicated import Replicated
+from gencomp.rows.batch import Batch
 
 LINES, REPLICAS_SHOWN = 4, 3
 
 
 def make_examples(
-    model: Model[Any], rows: Tensor, masks: dict[str, Tensor]
+    model: Model[Any], rows: Batch, masks: dict[str, Tensor]
 ) -> dict[str, np.ndarray]:
     """Each array is (images, *image shape), from 0 to WHITE; `regions` numbers the leaf regions."""
-    assert model.image_shape is not None
+    assert model.schema.image_shape is not None
     originals = rows[:COLUMNS]
     images = {
-        "originals": to_floats(originals),
-        "reconstruction": model.reconstruct(Codes(originals)),
+        "originals": originals.floats(),
+        "reconstruction": model.reconstruct(originals),
         "samples": model.sample(COLUMNS * LINES, seed=model.seed),
     }
     for name, mask in masks.items():
-        shown = hide(originals, mask.expand_as(rows)[:COLUMNS])
-        images[f"observed-{name}"] = to_floats(shown)
-        images[f"marginals-{name}"] = model.marginals(Codes(shown))
+        shown = originals.hide(mask.expand(rows.shape)[:COLUMNS])
+        images[f"observed-{name}"] = shown.floats()
+        images[f"marginals-{name}"] = model.marginals(shown)
     if isinstance(model, Mixture):  # the largest components
         images["filters"] = model.means[model.log_weights.argsort(descending=True)]
     if isinstance(model, EnergyModel):  # of the hidden units with the strongest weights
@@ -44,7 +44,9 @@ def make_examples(
     }
     if isinstance(model, Replicated):
         levels["regions"] = _leaf_regions(model)
-    return {name: own.byte().view(-1, *model.image_shape).numpy() for name, own in levels.items()}
+    return {
+        name: own.byte().view(-1, *model.schema.image_shape).numpy() for name, own in levels.items()
+    }
 
 
 def _leaf_regions(model: Replicated[Any]) -> Tensor:

@@ -5,37 +5,38 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from gencomp.codes import by_chunks
-from gencomp.data.coding import Coding
-from gencomp.data.splits import Rows
+from gencomp.common.chunks import by_chunks
+from gencomp.common.seeds import stream
+from gencomp.common.settings import InputError
+from gencomp.data.inputs import coding_of
+from gencomp.data.splits import Splits
 from gencomp.evaluation.options import EvaluationOptions
-from gencomp.seeds import stream
-from gencomp.settings import InputError
+from gencomp.rows.schema import Schema
 
 HALVES = {"top": (0, 0), "bottom": (0, 1), "left": (1, 0), "right": (1, 1)}  # axis, which half
 
 
-def make_masks(rows: Rows, options: EvaluationOptions) -> dict[str, Tensor]:
+def make_masks(data: Splits, options: EvaluationOptions) -> dict[str, Tensor]:
     """By name: (variables,) if every row has the same mask, else (rows, variables)."""
     names = options.masks
     if names is None:
-        names = ["left", "bottom"] if rows.image_shape else ["random"]
-    masks = {Path(name).stem: _mask(name, rows, options) for name in names}
+        names = ["left", "bottom"] if data.schema.image_shape else ["random"]
+    masks = {Path(name).stem: _mask(name, data, options) for name in names}
     if len(masks) < len(names):
         raise InputError(f"evaluation.masks={names}: two masks have the same name.")
     return masks
 
 
-def _mask(name: str, rows: Rows, options: EvaluationOptions) -> Tensor:
-    test = rows.test[: options.rows]
+def _mask(name: str, data: Splits, options: EvaluationOptions) -> Tensor:
+    test = data.test[: options.rows]
     if name == "random":
         generator = stream("mask")
         return by_chunks(
             lambda part: torch.rand(part.shape, generator=generator) < options.hidden_share, test
         )
-    if name in HALVES and rows.image_shape:
+    if name in HALVES and data.schema.image_shape:
         axis, half = HALVES[name]
-        mask = torch.zeros(rows.image_shape, dtype=torch.bool)
+        mask = torch.zeros(data.schema.image_shape, dtype=torch.bool)
         mask.tensor_split(2, dim=axis)[half].fill_(True)
         return mask.flatten()
     if name in HALVES:
@@ -45,9 +46,10 @@ def _mask(name: str, rows: Rows, options: EvaluationOptions) -> Tensor:
 
     from gencomp.data.reading import read_table  # image runs need not wait for pandas
 
-    frame = read_table(name)
-    codes = Coding.plain(frame.shape[1]).encode(frame)
-    if codes.max() > 1:
+    table = read_table(name)
+    cells = coding_of(Schema.of_sizes([2] * len(table.names))).encode(table)
+    codes = cells.values
+    if cells.has_gaps:
         raise InputError(
             f"The mask {name} has empty cells; write 1 to hide a value and 0 to keep it."
         )

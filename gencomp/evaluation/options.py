@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from gencomp.settings import Settings
+from gencomp.common.settings import Settings
 
 
 class EvaluationOptions(Settings):

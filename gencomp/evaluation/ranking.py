@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gencomp.common.settings import InputError
 from gencomp.evaluation.stored import FinishedRun, is_trusted
-from gencomp.settings import InputError
 
 
 class Repeats(list[FinishedRun]):

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gencomp.settings import InputError
+from gencomp.common.settings import InputError, user_path
 
-FORMAT = 1
+FORMAT = 2
 RESULT_FILE, SCORES_FILE, EXAMPLES_FILE = "result.json", "test_scores.npy", "examples.npz"
 COLUMNS, WHITE, HIDDEN = 12, 254, 255  # examples in a line, and their levels
 
@@ -60,7 +60,7 @@ class FinishedRun:
 
 def find_runs(folder: Path) -> list[FinishedRun]:
     """Those at any depth, with the evaluations inside them."""
-    found = [FinishedRun(path.parent) for path in sorted(folder.expanduser().rglob(RESULT_FILE))]
+    found = [FinishedRun(path.parent) for path in sorted(user_path(folder).rglob(RESULT_FILE))]
     if not found:
         raise InputError(f"There is no finished run in {folder}.")
     return found

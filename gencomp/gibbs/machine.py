@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from gencomp.draws import bernoulli
+from gencomp.common.draws import bernoulli
 from gencomp.simd.products import binary_product
 
 MEAN_FIELD_PASSES = 20

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from gencomp.common.settings import InputError
 from gencomp.data.splits import Splits
 from gencomp.evaluation.ranking import Repeats, rank, select
 from gencomp.evaluation.stored import FinishedRun
@@ -14,7 +15,6 @@ from gencomp.models.base import Problem, UnsuitedError
 from gencomp.models.families import family_named
 from gencomp.reporting.report import write_report
 from gencomp.reporting.terminal import show_ranking
-from gencomp.settings import InputError
 
 BUDGET_DIVISORS = (1, 2, 4, 16)
 

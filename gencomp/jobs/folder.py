@@ -9,11 +9,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
-from gencomp.files import atomic
+from gencomp.common.files import atomic
+from gencomp.common.seeds import digest
+from gencomp.common.settings import InputError
 from gencomp.jobs.failure import ERROR_FILE, leave_error
 from gencomp.jobs.options import Config
-from gencomp.seeds import digest
-from gencomp.settings import InputError
 
 CONFIG_FILE = "config.yaml"
 # Keys that change where things go or what is shown, and no result. Data is known by its content.

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, PositiveFloat, PositiveInt
 
-from gencomp.data.options import ImageOptions, TableOptions
+from gencomp.common.settings import Settings, UserPath
+from gencomp.data.options import ImageOptions, InputOptions, TableOptions
 from gencomp.evaluation.options import EvaluationOptions
 from gencomp.models.options import BUILT_IN
 from gencomp.partition.options import PartitionOptions
-from gencomp.settings import Settings
 
 Config = dict[str, Any]
 
@@ -17,7 +17,7 @@ Config = dict[str, Any]
 class RunOptions(Settings):
     seed: int = 0
     budget: PositiveInt | None = None
-    runs: Path = Path("runs")
+    runs: UserPath = Path("runs")
 
     @classmethod
     def of(cls, config: Config) -> "RunOptions":
@@ -27,21 +27,28 @@ class RunOptions(Settings):
 class QueryOptions(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    run: Path
+    run: UserPath
     task: Literal["score", "impute", "sample", "predict"]
-    output: Path
-    input: Path | None = None
-    header: bool | None = None
+    output: UserPath
+    input: UserPath | None = None
+    data: InputOptions = InputOptions()
     n: PositiveInt | None = None
     seed: int = 0
     fill: Literal["likeliest", "probability", "max_product"] = "likeliest"
     effort: PositiveFloat = 1.0
     overwrite: bool = False
 
+    @classmethod
+    def of(cls, config: Config) -> "QueryOptions":
+        """`header` is short for `data.header`."""
+        own = {key: value for key, value in config.items() if key != "header"}
+        data = config["data"] | ({} if config["header"] is None else {"header": config["header"]})
+        return cls.parse(own | {"data": InputOptions.parse(data, "data.")})
+
 
 def check(config: Config) -> None:
     sections: dict[str, type[Settings]] = {"ais": PartitionOptions, "evaluation": EvaluationOptions}
-    if "data" in config:
+    if "recipe" in config:
         RunOptions.of(config)
         sections["data"] = TableOptions if "path" in config["data"] else ImageOptions
     for name, options in sections.items():

@@ -14,7 +14,6 @@ from gencomp.api import MODEL_FILE, load, read_checkpoint, save
 from gencomp.callbacks.history import History
 from gencomp.data.images import BinarizedMNIST
 from gencomp.data.splits import Splits
-from gencomp.data.table import TableData
 from gencomp.evaluation.examples import make_examples
 from gencomp.evaluation.masks import make_masks
 from gencomp.evaluation.options import EvaluationOptions
@@ -28,6 +27,7 @@ from gencomp.models.energy import EnergyModel
 from gencomp.models.families import family_named
 from gencomp.partition.options import PartitionOptions
 from gencomp.reporting.terminal import show_result
+from gencomp.rows.schema import Schema
 from gencomp.training import accelerator_for, make_trainer, train
 
 RESUME_FILE = "last.ckpt"
@@ -39,8 +39,16 @@ def main(config: Config, folder: Path | None) -> None:
     show_result(finished.result, finished.folder)
 
 
-def open_data(options: Config) -> Splits:
-    return TableData(**options) if "path" in options else BinarizedMNIST(**options)
+def open_data(options: Config, schema: Schema | None = None) -> Splits:
+    """Read the data, and show how."""
+    if "path" in options:
+        from gencomp.data.table_data import TableData  # image runs need not wait for pandas
+
+        data: Splits = TableData(schema=schema, **options)
+    else:
+        data = BinarizedMNIST(**options)
+    print(data.summary, end="\n\n", flush=True)
+    return data
 
 
 class Run:
@@ -55,7 +63,7 @@ class Run:
         self.model = family_named(given.pop("family"))(**given)
         self.ais = PartitionOptions.parse(config["ais"], "ais.")
         self.evaluation = EvaluationOptions.parse(config["evaluation"], "evaluation.")
-        self.masks = make_masks(data.rows, self.evaluation)
+        self.masks = make_masks(data, self.evaluation)
         self.model.prepare(data, config["recipe"], options.seed, options.budget)
         make_trainer(self.model, data, **flags)  # refuses bad flags before a folder exists
         self.data, self.flags = data, flags
@@ -67,8 +75,8 @@ class Run:
             "ais": self.ais.model_dump() if isinstance(self.model, EnergyModel) else {},
         }
         # The budget only chooses sizes, which the resolved options state.
-        columns: list[object] = [data.rows.image_shape, data.rows.coding]
-        columns += data.rows.labels or [] if self.model.uses_labels else []
+        columns: list[object] = [data.schema.record()]
+        columns += [part.labels for part in data.parts[:3]] if self.model.uses_labels else []
         key = identity(self.config | {"budget": None}, *columns, *self.masks.values())
         self.config["id"] = key
         self.folder = folder or options.runs / f"{self.model.family}-{data.name}-{key[:8]}"
@@ -108,16 +116,16 @@ class Run:
         return fit
 
     def _evaluate(self) -> dict[str, Any]:
-        model, rows = self.model, self.data.rows
+        model, data = self.model, self.data
         if isinstance(model, EnergyModel):
             model.effort = self.evaluation.effort
             if model.log_z is None:
-                model.estimate_log_z(self.ais, rows.train, self.folder)
+                model.estimate_log_z(self.ais, data.train, self.folder)
                 save(model, self.folder)
         result, scores = likelihood_record(model, self.data)
         np.save(self.folder / SCORES_FILE, scores.numpy())
-        test = rows.test[: self.evaluation.rows]
-        if self.evaluation.pictures and rows.image_shape and not rows.sizes:
+        test = data.test[: self.evaluation.rows]
+        if self.evaluation.pictures and data.schema.image_shape and data.schema.is_binary:
             from gencomp.reporting.pictures import save_pictures  # Matplotlib is slow to import
 
             examples = make_examples(model, test, self.masks)

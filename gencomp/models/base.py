@@ -1,25 +1,37 @@
 """What every family shares: options, checkpoints, and the queries as users call them."""
 
 import math
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
 from lightning.pytorch import Callback, LightningModule
 from torch import Tensor
 
 from gencomp.callbacks.stopping import KeepBest
-from gencomp.codes import Codes, by_chunks, fill, to_codes
-from gencomp.data.coding import Coding, is_frame
+from gencomp.common.chunks import by_chunks
+from gencomp.common.memory import require_memory
+from gencomp.common.precision import single_precision
+from gencomp.common.seeds import digest, stream
+from gencomp.common.settings import InputError
+from gencomp.data.arrays import Coded
+from gencomp.data.inputs import as_batch, coding_of
+from gencomp.data.messages import listed
 from gencomp.data.splits import Splits
-from gencomp.memory import require_memory
 from gencomp.models.likelihood import Likelihood
+from gencomp.models.migration import FORMAT, migrated
 from gencomp.models.options import ModelOptions
-from gencomp.seeds import stream
-from gencomp.settings import InputError
+from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from gencomp.data.coding import Coding
+
 RECIPES = ("tuned", "paper", "quick")
 ONE_DEVICE = "A run uses one device; set trainer.devices=1 and sweep in parallel."
 VALIDATION = "validation/log_likelihood"
@@ -39,8 +51,8 @@ class Problem(NamedTuple):
     def of(cls, data: Splits, recipe: str, budget: int | None) -> "Problem":
         if recipe not in RECIPES:
             raise InputError(f"recipe={recipe}: choose from {', '.join(RECIPES)}")
-        n_rows, n_variables = data.rows.train.shape
-        return cls(data.name, n_rows, n_variables, data.rows.image_shape, recipe, budget)
+        n_rows, n_variables = data.train.shape
+        return cls(data.name, n_rows, n_variables, data.schema.image_shape, recipe, budget)
 
     @property
     def paper_sizes(self) -> bool:
@@ -90,19 +102,25 @@ class Model(LightningModule, ABC, Generic[Options]):
         self.options = self.options_class.parse(options, "model.")
         self.given = {key: own for key, own in self.options if key in self.options.model_fields_set}
         self.automatic_optimization = False
-        self.n_variables, self.seed = 0, 0
-        self.image_shape: tuple[int, ...] | None = None
-        self.coding: Coding | None = None
-        self.sizes: tuple[int, ...] | None = None
+        self.schema, self.seed = Schema((), ()), 0
 
-    # What a family defines. Rows are codes (see `gencomp.codes`), a bounded number at a time.
+    @property
+    def n_variables(self) -> int:
+        return len(self.schema)
+
+    @property
+    def coding(self) -> "Coding":
+        """Its `decode` turns samples and marginals into a DataFrame in the table's own words."""
+        return coding_of(self.schema)
+
+    # What a family defines. Rows come a bounded number at a time.
 
     @abstractmethod
     def defaults(self, problem: Problem) -> dict[str, Any]:
         """Options that suit the problem, where they differ from those of `options_class`."""
 
     @abstractmethod
-    def build(self, rows: Tensor) -> None:
+    def build(self, rows: Batch) -> None:
         """Create the parameters, at their starting values."""
 
     @abstractmethod
@@ -110,22 +128,22 @@ class Model(LightningModule, ABC, Generic[Options]):
         """Create parameters that `state` can be loaded into."""
 
     @abstractmethod
-    def _log_prob(self, codes: Tensor) -> Tensor: ...
+    def _log_prob(self, rows: Batch) -> Tensor: ...
 
     @abstractmethod
-    def _means(self, codes: Tensor) -> Tensor:
+    def _means(self, rows: Batch) -> Tensor:
         """Each variable's mean under the posterior over the latent states."""
 
     @abstractmethod
-    def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
+    def _draw(self, rows: Batch, generator: torch.Generator) -> Tensor:
         """Values for the missing variables; the others are ignored."""
 
     def _require_room(self, n_parameters: int) -> None:
         what = f"This {self.family}, with {n_parameters:,} parameters,"
         require_memory(n_parameters * self.bytes_a_parameter, what)
 
-    def _marginals(self, codes: Tensor) -> Tensor:
-        return fill(codes, self._means(codes))
+    def _marginals(self, rows: Batch) -> Tensor:
+        return rows.filled(self._means(rows))
 
     @classmethod
     def alternatives(cls, problem: Problem) -> list[dict[str, Any]]:
@@ -165,38 +183,34 @@ class Model(LightningModule, ABC, Generic[Options]):
             raise InputError(f"n={n}: the number of samples cannot be negative.")
         n, generator = 1 if n is None else n, stream(seed, "sample")
         rows = self.encode(torch.full((1, self.n_variables), torch.nan) if given is None else given)
-        require_memory(8 * n * rows.numel(), f"{n * len(rows):,} samples")
-        if given is None and n:
-            return self._fresh_samples(rows.expand(n, -1), generator)
-        return self._completions(rows.repeat_interleave(n, dim=0), generator)
+        require_memory(8 * n * rows.values.numel(), f"{n * len(rows):,} samples")
+        rows = rows.map(lambda tensor: tensor.repeat_interleave(n, dim=0))
+        draw = self._fresh_samples if given is None and n else self._completions
+        with single_precision():
+            return Coded.of(draw(rows, generator), self.schema)
 
-    def _completions(self, codes: Tensor, generator: torch.Generator) -> Tensor:
-        return self._query(lambda part: fill(part, self._draw(part, generator)), codes)
+    def _completions(self, rows: Batch, generator: torch.Generator) -> Tensor:
+        return self._query(lambda part: part.filled(self._draw(part, generator)), rows)
 
-    def _fresh_samples(self, blanks: Tensor, generator: torch.Generator) -> Tensor:
+    def _fresh_samples(self, blanks: Batch, generator: torch.Generator) -> Tensor:
         return self._completions(blanks, generator)
 
-    def encode(self, x: Any) -> Tensor:
+    def _completed_by(self, guess: Callable[[Batch], Tensor], x: Any) -> Tensor:
+        filled = self._query(lambda rows: rows.filled(guess(rows)), self.encode(x))
+        return Coded.of(filled, self.schema)
+
+    def encode(self, x: Any) -> Batch:
         self.require_fitted()
-        if isinstance(x, Codes):
-            codes = x.values
-        elif is_frame(x):
-            codes = (self.coding or Coding.plain(self.n_variables, self.sizes)).encode(x)
-        else:
-            codes = to_codes(x, self.sizes)
-        if codes.shape[1] != self.n_variables:
-            raise InputError(
-                f"The rows have {codes.shape[1]} variables; the model has {self.n_variables}."
-            )
-        return codes
+        return as_batch(x, self.schema)
 
     def require_fitted(self) -> None:
         if not self.n_variables:
             raise InputError("This model is not fitted yet; call gencomp.fit(model, x).")
 
     @torch.no_grad()
-    def _query(self, function: Callable[[Tensor], Tensor], codes: Tensor) -> Tensor:
-        return by_chunks(lambda part: function(part.to(self.device)).cpu(), codes, self.row_width)
+    @single_precision()
+    def _query(self, function: Callable[[Batch], Tensor], rows: Batch) -> Tensor:
+        return by_chunks(lambda part: function(part.to(self.device)).cpu(), rows, self.row_width)
 
     @property
     def n_parameters(self) -> int:
@@ -204,20 +218,39 @@ class Model(LightningModule, ABC, Generic[Options]):
 
     # Training.
 
+    @contextmanager
+    def restored_on_error(self) -> Iterator[None]:
+        """Preparing makes new tensors rather than change old ones, so a shallow copy suffices."""
+        state = {
+            name: copy(own) if isinstance(own, dict | set) else own
+            for name, own in vars(self).items()
+        }
+        device = self.device
+        try:
+            yield
+        except Exception:
+            vars(self).clear()
+            vars(self).update(state)
+            self.to(device)
+            raise
+
+    @single_precision()
     def prepare(
         self, data: Splits, recipe: str = "tuned", seed: int = 0, budget: int | None = None
     ) -> None:
         """Settle the options and start afresh for this data."""
-        problem = Problem.of(data, recipe, budget)
-        if data.rows.sizes and self.binary_only:
+        problem, schema = Problem.of(data, recipe, budget), data.schema
+        if self.binary_only and not schema.is_binary:
+            others = [v.column for v in schema.variables if v.kind != "binary"]
             raise UnsuitedError(
-                f"The {self.family} takes binary data, not {data.rows.space}; use a circuit."
+                f"The {self.family} takes binary data, not {schema.space} ({listed(others, 3)}); "
+                "use a circuit."
             )
-        self.n_variables, self.sizes, self.seed = problem.n_variables, data.rows.sizes, seed
+        self.schema = schema if self.uses_labels else replace(schema, classes=None)
+        self.seed = operator.index(seed)
         self.options = self.options_class.parse(self.defaults(problem) | self.given, "model.")
-        self.image_shape, self.coding = data.rows.image_shape, data.rows.coding
         with torch.no_grad():
-            self.cpu().build(data.rows.train)
+            self.cpu().build(data.train)
         if budget is not None and self.n_parameters > budget:
             raise UnsuitedError(
                 f"budget={budget}: this {self.family} has {self.n_parameters:,} parameters."
@@ -244,10 +277,10 @@ class Model(LightningModule, ABC, Generic[Options]):
     def configure_optimizers(self) -> Any:
         return None
 
-    def training_step(self, batch: Tensor) -> None:
+    def training_step(self, batch: Batch) -> None:
         """Nothing, for a family that a callback trains."""
 
-    def validation_step(self, batch: Tensor) -> None:
+    def validation_step(self, batch: Batch) -> None:
         self.log(
             VALIDATION, self._query(self._log_prob, batch).mean().item(), batch_size=len(batch)
         )
@@ -260,22 +293,46 @@ class Model(LightningModule, ABC, Generic[Options]):
             "family": self.family,
             "given": self.given,
             "options": self.options.model_dump(),
-            "n_variables": self.n_variables,
             "seed": self.seed,
-            "image_shape": self.image_shape,
-            "coding": self.coding and self.coding.record(),
-            "sizes": self.sizes,
+            "schema": self.schema.record(),
         }
 
+    @single_precision()
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved = checkpoint["gencomp"]
-        if saved["format"] > FORMAT:
-            raise InputError(f"This checkpoint has format {saved['format']}; upgrade gencomp.")
+        saved = migrated(checkpoint["gencomp"])
         self.given, self.options = saved["given"], self.options_class.parse(saved["options"])
-        self.n_variables, self.seed = saved["n_variables"], saved["seed"]
-        self.image_shape, self.sizes = saved["image_shape"], saved.get("sizes")
-        self.coding = saved["coding"] and Coding.from_record(saved["coding"])
+        self.schema, self.seed = Schema.from_record(saved["schema"]), saved["seed"]
         self.allocate(checkpoint["state_dict"])
+
+    def state_dict(self, *arguments: Any, **keywords: Any) -> Any:
+        state = super().state_dict(*arguments, **keywords)
+        if hasattr(state, "_metadata"):  # where torch keeps what is no tensor
+            state._metadata[keywords.get("prefix", "")[:-1]]["meaning"] = self._meaning
+        return state
+
+    @property
+    def _meaning(self) -> str:
+        return digest(self.family, self.schema.digest)
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], *arguments: Any, **keywords: Any
+    ) -> Any:
+        """Take all of a like model's state, or refuse it and change nothing."""
+        self.require_fitted()
+        facts = getattr(state_dict, "_metadata", {}).get("", {})
+        if facts.get("meaning", self._meaning) != self._meaning:
+            raise InputError("These weights are for another family, or other variables or values.")
+        own = {name: tuple(tensor.shape) for name, tensor in self.state_dict().items()}
+        given = {name: tuple(tensor.shape) for name, tensor in state_dict.items()}
+        if name := next((name for name in own | given if own.get(name) != given.get(name)), None):
+            raise InputError(
+                f"{name} has the shape {given.get(name)}, and the model's {own.get(name)}."
+            )
+        self._adopt_structure(state_dict)
+        return super().load_state_dict(state_dict, *arguments, **keywords)
+
+    def _adopt_structure(self, state: Mapping[str, Tensor]) -> None:
+        """Bring what is derived from the state, rather than stored in it, up to date."""
 
 
 class UnsuitedError(InputError):

@@ -8,8 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from gencomp.codes import any_missing, as_tensor, by_chunks
-from gencomp.draws import bernoulli, uniform_like
+from gencomp.common.chunks import by_chunks
+from gencomp.common.draws import bernoulli, uniform_like
+from gencomp.common.seeds import stream
+from gencomp.common.settings import InputError
+from gencomp.data.arrays import as_tensor
 from gencomp.gibbs.gradients import Phase
 from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.sampler import Sampler, Swept
@@ -19,8 +22,7 @@ from gencomp.models.likelihood import Likelihood
 from gencomp.models.options import BMOptions
 from gencomp.partition.conditioning import Conditioned, Effort
 from gencomp.partition.enumeration import exact_hidden_sums
-from gencomp.seeds import stream
-from gencomp.settings import InputError
+from gencomp.rows.batch import Batch
 
 MOST_ENUMERATED = 10  # hidden units, for each row
 PAPER = {"epochs": 50, "batch_size": 256, "sites": 64, "link_rate": 1.0}
@@ -51,7 +53,7 @@ class BM(ContrastiveModel[BMOptions]):
         )
         given = zip(model.links, (hidden_links, visible_links), model._link_sizes, strict=False)
         for own, values, size in given:
-            links = as_tensor(values).float()
+            links = as_tensor(values)
             fits = links.shape == (size, size) and links.isfinite().all()
             if not fits or links.diagonal().any() or not torch.allclose(links, links.T):
                 raise InputError(f"Links must be a symmetric {size}×{size} with a zero diagonal.")
@@ -99,7 +101,7 @@ class BM(ContrastiveModel[BMOptions]):
         rate = self.options.link_rate * self.options.learning_rate
         return super().learning_rates + [rate] * len(self.links)
 
-    def _positive_phase(self, sampler: Sampler, batch: Tensor, generator: torch.Generator) -> Phase:
+    def _positive_phase(self, sampler: Sampler, batch: Batch, generator: torch.Generator) -> Phase:
         visible = self.completed(sampler, batch, generator)
         hidden = sampler.machine.mean_field(visible, passes=self.options.mean_field_passes)
         return Phase(torch.cat([visible, bernoulli(hidden.sigmoid_(), generator)], dim=1), hidden)
@@ -130,23 +132,23 @@ class BM(ContrastiveModel[BMOptions]):
 
     def likelihood_bound(self, x: Any) -> Likelihood:
         """The mean-field lower bound on the likelihood of complete rows."""
-        codes, machine = self.encode(x), self.machine
-        if any_missing(codes):
+        rows, machine = self.encode(x), self.machine
+        if rows.has_gaps:
             raise InputError("The mean-field bound takes complete rows; use likelihood.")
-        log_z = self._ensure_log_z(codes)
-        bounds = -self._query(machine.free_energy, codes) - log_z.value
+        log_z = self._ensure_log_z(rows)
+        bounds = -self._query(lambda part: machine.free_energy(part.values), rows) - log_z.value
         return Likelihood(bounds, "bound" if log_z.kind == "exact" else "estimated bound", log_z)
 
-    def _complete_log_sums(self, codes: Tensor, effort: float) -> Tensor:
+    def _complete_log_sums(self, visible: Tensor, effort: float) -> Tensor:
         machine = self.machine
         if self.rows_are_exact:
             return by_chunks(
-                lambda part: exact_hidden_sums(machine, part), codes, 2**MOST_ENUMERATED
+                lambda part: exact_hidden_sums(machine, part), visible, 2**MOST_ENUMERATED
             )
-        budget, generator = Effort.for_hidden_sums(machine, effort), stream(self.seed, codes)
+        budget, generator = Effort.for_hidden_sums(machine, effort), stream(self.seed, visible)
         return by_chunks(
-            lambda part: Conditioned(machine, None, part, budget, generator).log_sums(),
-            codes,
+            lambda part: Conditioned(machine, None, Batch(part), budget, generator).log_sums(),
+            visible,
             budget.chains * machine.state_width,
         )
 

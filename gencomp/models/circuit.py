@@ -1,5 +1,6 @@
 """The one circuit class. Its subclasses differ only in their structure and defaults."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
 import torch
@@ -13,15 +14,18 @@ from gencomp.circuits.layout import FAN_IN, Layout
 from gencomp.circuits.leaves import family_of
 from gencomp.circuits.parameters import Parametrisation
 from gencomp.circuits.passes import Backend, Passes, make_backend
+from gencomp.circuits.reference import ReferenceBackend
 from gencomp.circuits.regions import Region, check, count_parameters
 from gencomp.circuits.tasks import COUNT, Task
-from gencomp.codes import fill, is_missing
+from gencomp.common.precision import single_precision
+from gencomp.common.seeds import stream
+from gencomp.common.settings import InputError
 from gencomp.em.loop import Schedule
 from gencomp.models.base import Problem
 from gencomp.models.descent import Descending
 from gencomp.models.options import CircuitOptions
-from gencomp.seeds import stream
-from gencomp.settings import InputError
+from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema
 
 Options = TypeVar("Options", bound=CircuitOptions)
 
@@ -33,7 +37,6 @@ class Circuit(Descending[Options]):
     options_class: type[Any] = CircuitOptions
     binary_only = False
     bytes_a_parameter = 128
-    root: Region | None = None
     most_updates: ClassVar[int] = 1500
     smoothing_for_few_rows: ClassVar[dict[str, float]] = {"shrinkage": 5, "sum_alpha": 0.05}
 
@@ -42,20 +45,21 @@ class Circuit(Descending[Options]):
         return [{}] if problem.paper_sizes else [{}, {"alpha": 0.01, "shrinkage": 15}]
 
     @classmethod
+    @single_precision()
     def from_regions(cls, root: Region, **options: Any) -> Self:
         """A circuit built by hand. Regions without weights or probabilities get uniform ones."""
         circuit = cls(**options)
-        circuit.root, circuit.n_variables = root, check(root)
+        circuit.schema = Schema.of_sizes([2] * check(root))
         if root.width != 1:
             raise InputError(f"The root region needs a width of 1, not {root.width}.")
         circuit._adopt(root)
         by_hand.write_values(root, circuit.layout, circuit.leaf_logits, circuit.sum_logits)
         return circuit
 
-    def structure(self, rows: Tensor) -> Region:
-        if self.root is None or check(self.root) != rows.shape[1]:
+    def structure(self, rows: Batch) -> Region:
+        if not hasattr(self, "layout") or self.layout.n_variables != rows.shape[1]:
             raise InputError(f"Build a Circuit with from_regions, over {rows.shape[1]} variables.")
-        return self.root
+        return self.layout.root()
 
     def defaults(self, problem: Problem) -> dict[str, Any]:
         updates = (
@@ -75,24 +79,39 @@ class Circuit(Descending[Options]):
     @property
     def leaf_costs(self) -> list[int] | None:
         """The parameters of each variable's leaf, unless all are Bernoullis."""
-        sizes, unit = self.sizes or (), self.has_unit_variance
-        return [family_of(size, unit).n_parameters for size in sizes] or None
+        if self.schema.is_binary:
+            return None
+        return [family_of(size, self.has_unit_variance).n_parameters for size in self.schema.sizes]
 
-    def build(self, rows: Tensor) -> None:
+    def build(self, rows: Batch) -> None:
         root = self.structure(rows)
         self._require_room(count_parameters(root, self.leaf_costs))
         self._adopt(root)
-        self.features.standardise(rows, one_scale=self.image_shape is not None)
+        self.features.standardise(rows, one_scale=self.schema.image_shape is not None)
         self.initialise(rows, stream(self.seed, "start"))
 
-    def allocate(self, state: dict[str, Tensor]) -> None:
-        layout = Layout(*(state[f"layout_{name}"].cpu().numpy() for name in Layout._fields))
-        if sorted(set(layout.variables.tolist())) != list(range(self.n_variables)):
-            raise InputError(f"The stored region graph is not over {self.n_variables} variables.")
+    def allocate(self, state: Mapping[str, Tensor]) -> None:
+        """The kernels check no bounds, so the tables must be those of a valid graph."""
+        stored = Layout(*(state[f"layout_{name}"].cpu().numpy() for name in Layout._fields))
+        root = stored.root()
+        n_parameters = len(state["leaf_logits"]) + len(state["sum_logits"])
+        if (
+            check(root) != self.n_variables
+            or count_parameters(root, self.leaf_costs) != n_parameters
+        ):
+            raise InputError("The stored region graph does not suit its variables and parameters.")
+        layout = Layout.of(root, Features(self.schema, self.has_unit_variance).widths)
+        if root.width != 1 or not layout.equals(stored):
+            raise InputError("The stored region graph has wrong offsets.")
         self._adopt(layout)
 
+    def _adopt_structure(self, state: Mapping[str, Tensor]) -> None:
+        names = [f"layout_{name}" for name in Layout._fields]
+        if not all(torch.equal(self.get_buffer(name).cpu(), state[name].cpu()) for name in names):
+            self.allocate(state)
+
     def _adopt(self, graph: Region | Layout) -> None:
-        self.features = Features(self.n_variables, self.sizes, self.has_unit_variance)
+        self.features = Features(self.schema, self.has_unit_variance)
         self.layout = graph if isinstance(graph, Layout) else Layout.of(graph, self.features.widths)
         self.parametrisation = Parametrisation(self.layout, self.features)
         for name, table in self.layout._asdict().items():
@@ -109,6 +128,17 @@ class Circuit(Descending[Options]):
             self._backends[self.device] = make_backend(self.layout, self.features, self.device)
         table = self.parametrisation.table(self.leaf_logits, self.sum_logits)
         return Passes(self._backends[self.device], self.features, self.parametrisation, table)
+
+    @property
+    def query_passes(self) -> Passes:
+        """The kernels keep probabilities off 0 and 1, which one that is built by hand may have."""
+        if type(self) is not Circuit or not self.schema.is_binary:
+            return self.passes
+        table = by_hand.extreme_table(self.parametrisation, self.leaf_logits, self.sum_logits)
+        if table is None:
+            return self.passes
+        backend = ReferenceBackend(self.layout, self.features.columns(self.layout.variables))
+        return Passes(backend, self.features, self.parametrisation, table)
 
     @property
     def is_ensemble(self) -> bool:
@@ -128,7 +158,7 @@ class Circuit(Descending[Options]):
             callbacks.append(ExpectationMaximisation(self.schedule, self.seed))
         return callbacks
 
-    def initialise(self, rows: Tensor, generator: torch.Generator) -> None:
+    def initialise(self, rows: Batch, generator: torch.Generator) -> None:
         """Leaves near training rows and uneven sums make units differ from the first step."""
         leaf_noise = torch.randn(len(self.leaf_logits), generator=generator)
         sum_noise = torch.randn(len(self.sum_logits), generator=generator)
@@ -141,13 +171,13 @@ class Circuit(Descending[Options]):
         self.sum_logits.copy_(2 * sum_noise)
         self.sum_logits[self.layout.diagonal_weights()] += 7  # unit k favours product k
 
-    def _counting(self, batch: Tensor) -> Task:
+    def _counting(self, batch: Batch) -> Task:
         if not self.is_ensemble:
             return Task(COUNT)
         shape = (len(batch), self.layout.regions[-1, FAN_IN])
-        return Task(COUNT, root_flows=torch.ones(shape, device=batch.device))
+        return Task(COUNT, root_flows=torch.ones(shape, device=batch.values.device))
 
-    def e_step(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+    def e_step(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self.passes.expected_counts(batch, self._counting(batch))
 
     def m_step(self, counts: Tensor, generator: torch.Generator) -> None:
@@ -175,14 +205,14 @@ class Circuit(Descending[Options]):
             return None
         return torch.optim.Adam(self.parameters(), self.options.learning_rate, fused=True)
 
-    def training_step(self, batch: Tensor) -> None:
+    def training_step(self, batch: Batch) -> None:
         if self.options.optimizer == "adam":
             self.log_training(self.descend(batch))
 
-    def update(self, generator: torch.Generator, *batch: Tensor) -> Tensor:
-        return self._ascend(batch[0], self._counting(batch[0]))
+    def update(self, generator: torch.Generator, batch: Batch) -> Tensor:
+        return self._ascend(batch, self._counting(batch))
 
-    def _ascend(self, rows: Tensor, task: Task) -> Tensor:
+    def _ascend(self, rows: Batch, task: Task) -> Tensor:
         """One step up the objective that the task's flows stand for. Return the mean log p."""
         passes = self.passes
         counts, log_prob = passes.expected_counts(rows, task)
@@ -194,26 +224,25 @@ class Circuit(Descending[Options]):
 
     # Queries.
 
-    def _log_prob(self, codes: Tensor) -> Tensor:
-        return self.passes.log_prob(codes)
+    def _log_prob(self, rows: Batch) -> Tensor:
+        return self.query_passes.log_prob(rows)
 
-    def _means(self, codes: Tensor) -> Tensor:
-        return self.passes.posterior_means(codes)
+    def _means(self, rows: Batch) -> Tensor:
+        return self.query_passes.posterior_means(rows)
 
-    def _marginals(self, codes: Tensor) -> Tensor:
-        means = self._means(codes)
+    def _marginals(self, rows: Batch) -> Tensor:
+        means = self._means(rows)
         if means.ndim == 2:
-            return fill(codes, means)
-        observed = self.features.summarise(self.features.expand(codes))
-        return means.where(is_missing(codes)[:, :, None], observed)
+            return rows.filled(means)
+        observed = self.features.summarise(self.features.expand(rows))
+        return means.where(rows.missing[:, :, None], observed)
 
-    def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
-        return self.passes.draw(codes, generator)
+    def _draw(self, rows: Batch, generator: torch.Generator) -> Tensor:
+        return self.query_passes.draw(rows, generator)
 
     def max_product(self, x: Any) -> Tensor:
         """Complete each row by max-product: an approximate most probable explanation."""
-        passes = self.passes
-        return self._query(lambda codes: fill(codes, passes.best(codes)), self.encode(x))
+        return self._completed_by(self.query_passes.best, x)
 
     def node_counts(self) -> dict[str, int]:
         return self.layout.node_counts()

@@ -12,15 +12,15 @@ from gencomp.circuits import shallow
 from gencomp.circuits.regions import Region, Sums
 from gencomp.circuits.splitting import Split
 from gencomp.circuits.tasks import COUNT, Task
-from gencomp.codes import hide
+from gencomp.common.draws import uniform_like
+from gencomp.common.seeds import stream
+from gencomp.common.settings import InputError
 from gencomp.data.shifting import shifted
 from gencomp.data.splits import Splits
-from gencomp.draws import uniform_like
 from gencomp.models.base import VALIDATION, Problem, UnsuitedError
 from gencomp.models.options import ClassifierOptions
 from gencomp.models.replicated import Replicated
-from gencomp.seeds import stream
-from gencomp.settings import InputError
+from gencomp.rows.batch import Batch
 
 ACCURACY, MERIT = "validation/accuracy", "validation/merit"
 SIZES = ("depth", "n_replicas", "n_inputs", "n_sums")
@@ -36,7 +36,10 @@ class RATClassifier(Replicated[ClassifierOptions]):
     family = "rat_classifier"
     options_class = ClassifierOptions
     uses_labels = True
-    classes: list[Any]
+
+    @property
+    def classes(self) -> list[Any]:
+        return list(self.schema.classes or ())
 
     @classmethod
     def alternatives(cls, problem: Problem) -> list[dict[str, Any]]:
@@ -45,19 +48,20 @@ class RATClassifier(Replicated[ClassifierOptions]):
     def prepare(
         self, data: Splits, recipe: str = "tuned", seed: int = 0, budget: int | None = None
     ) -> None:
-        if (labels := data.rows.labels) is None:
+        classes, labels = data.schema.classes, data.train.labels
+        if classes is None or labels is None:
             raise UnsuitedError("A classifier needs labels: give y, or set data.label=COLUMN.")
-        if unlabelled := int((torch.cat(labels[:3]) < 0).sum()):
+        every = torch.cat([part.labels for part in data.parts[:3] if part.labels is not None])
+        if unlabelled := int((every < 0).sum()):
             raise InputError(f"{unlabelled:,} rows have no label; fill them in or remove them.")
-        if len(labels.classes) > max(20, len(labels.train) // 2):
-            raise InputError(f"The labels take {len(labels.classes):,} values; are they classes?")
-        self.classes = labels.classes
+        if len(classes) > max(20, len(labels) // 2):
+            raise InputError(f"The labels take {len(classes):,} values; are they classes?")
         super().prepare(data, recipe, seed, budget)
         self.features.scales[torch.from_numpy(self.features.sizes == 0)] *= self.options.deviation
-        self.sum_logits.normal_(std=self.options.sum_noise, generator=stream(seed, "sums"))
-        if self.options.shift and not self.image_shape:
+        self.sum_logits.normal_(std=self.options.sum_noise, generator=stream(self.seed, "sums"))
+        if self.options.shift and not self.schema.image_shape:
             raise InputError("model.shift needs images; set image_shape.")
-        counts = labels.train.bincount(minlength=len(self.classes))
+        counts = labels.bincount(minlength=len(self.classes))
         self.sum_logits[self._prior_at :][: len(counts)] = (counts + 1.0).log()
 
     @property
@@ -83,7 +87,7 @@ class RATClassifier(Replicated[ClassifierOptions]):
             chosen["deviation"] = 2.5  # wide leaves keep the sums soft, which generalises better
             if min(problem.image_shape[:2]) >= 16:
                 chosen |= {"shift": 0.5, "keep_inputs": 0.9}
-            if (problem.name, problem.recipe) == ("fashion", "tuned") and self.sizes:
+            if (problem.name, problem.recipe) == ("fashion", "tuned") and not self.schema.is_binary:
                 chosen |= GREY_FASHION
         if problem.n_variables < 16:  # the network is shallow, and noise barely parts its leaves
             chosen |= {"start": "rows", "sum_noise": 0.1}
@@ -95,36 +99,30 @@ class RATClassifier(Replicated[ClassifierOptions]):
         sizes = (options.depth, options.n_inputs, options.n_sums, len(self.classes))
         return Sums([[shallow.rat_spn(self.n_variables, splits, *sizes)]], 1)
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        checkpoint["gencomp"]["classes"] = self.classes
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        self.classes = checkpoint["gencomp"]["classes"]
-
     # Training.
 
     def configure_callbacks(self) -> list[Callback]:
         return [KeepBest(MERIT, self.options.patience)] if self.options.patience else []
 
-    def training_step(self, batch: Any) -> None:
-        self.log_training(self.descend(*batch, decay=self.options.decay))
+    def training_step(self, batch: Batch) -> None:
+        self.log_training(self.descend(batch, decay=self.options.decay))
 
-    def update(self, generator: torch.Generator, *batch: Tensor) -> Tensor:
+    def update(self, generator: torch.Generator, batch: Batch) -> Tensor:
         """∂(-loss) / ∂ log S_c = λ·([c = y] - p(c | x)) + (1 - λ)·p(c | x) / variables."""
-        (rows, labels), options = batch, self.options
-        if options.shift and self.image_shape:
-            rows = shifted(rows, self.image_shape, options.shift, generator)
+        rows, labels, options = batch, batch.labels, self.options
+        assert labels is not None
+        if options.shift and self.schema.image_shape:
+            rows = shifted(rows, self.schema.image_shape, options.shift, generator)
         if options.keep_inputs < 1:
-            rows = hide(rows, uniform_like(rows, generator) >= options.keep_inputs)
+            rows = rows.hide(uniform_like(rows.values, generator) >= options.keep_inputs)
         truth = labels[:, None] == torch.arange(len(self.classes), device=labels.device)
         share = (1 - options.ce_weight) / self.n_variables - options.ce_weight
         task = Task(COUNT, generator, options.keep_sums, options.ce_weight * truth.float(), share)
         return self._ascend(rows, task)
 
-    def validation_step(self, batch: Any) -> None:
-        rows, labels = batch[0], batch[1].cpu()
+    def validation_step(self, batch: Batch) -> None:
+        assert batch.labels is not None
+        rows, labels = batch, batch.labels.cpu()
         posterior = self._query(self.passes.root_posterior, rows)
         log_likelihood = self._query(self._log_prob, rows).mean()
         accuracy = (posterior.argmax(dim=1) == labels).double().mean()

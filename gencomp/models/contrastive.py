@@ -10,19 +10,23 @@ from torch import Tensor, nn
 
 from gencomp.callbacks.ais import AnnealedImportanceSampling
 from gencomp.callbacks.balancing import BalanceModes
-from gencomp.codes import MISSING, any_missing, as_tensor, fill, rates, spread
-from gencomp.draws import bernoulli
+from gencomp.common.chunks import spread
+from gencomp.common.draws import bernoulli
+from gencomp.common.memory import require_memory
+from gencomp.common.precision import single_precision
+from gencomp.common.seeds import stream
+from gencomp.common.settings import InputError
+from gencomp.data.arrays import as_tensor
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.gradients import Phase, loss_gradient
 from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.sampler import Sampler, Swept
-from gencomp.memory import require_memory
 from gencomp.models.base import VALIDATION, Problem
 from gencomp.models.descent import Descending
 from gencomp.models.energy import EnergyModel
 from gencomp.models.options import ContrastiveOptions
-from gencomp.seeds import stream
-from gencomp.settings import InputError
+from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema
 
 PAPER = {
     "epochs": 150, "batch_size": 64, "patience": None, "k": 20, "n_chains": 100, "burn_in": 2000,
@@ -43,10 +47,9 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
     running_log_z: float | None = None  # the AIS callback's, for the validation curve
 
     @classmethod
+    @single_precision()
     def _holding(cls, weights: Any, visible_bias: Any, hidden_bias: Any, **options: Any) -> Self:
-        matrix, *biases = (
-            as_tensor(values).float() for values in (weights, visible_bias, hidden_bias)
-        )
+        matrix, *biases = (as_tensor(values) for values in (weights, visible_bias, hidden_bias))
         given = Machine(matrix, *(bias.flatten() for bias in biases))
         sizes = (len(given.visible_bias), len(given.hidden_bias))
         if matrix.shape != sizes or not matrix.numel():
@@ -56,7 +59,7 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
         if not all(tensor.isfinite().all() for tensor in given):
             raise InputError("The weights and biases must be finite.")
         model = cls(n_hidden=sizes[1], **options)
-        model.n_variables = sizes[0]
+        model.schema = Schema.of_sizes([2] * sizes[0])
         model.allocate({"chains": torch.empty(0)})
         model.weights.copy_(matrix)
         model.set_biases(given.biases)
@@ -87,13 +90,13 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
             "patience": 10 if problem.n_rows < 20_000 else None,
         }
 
-    def build(self, rows: Tensor) -> None:
+    def build(self, rows: Batch) -> None:
         options, generator = self.options, stream(self.seed, "start")
         units = options.n_chains * (self.n_variables + options.n_hidden)
         self.allocate({"chains": torch.empty(0)})
         require_memory(32 * units, f"{options.n_chains:,} chains")
         self.known_rows = rows
-        self.visible_rates.copy_(rates(rows))
+        self.visible_rates.copy_(rows.rates())
         self.weights.normal_(std=options.weight_scale, generator=generator)
         self.visible_bias.copy_(self.visible_rates.logit())
         self.hidden_bias.fill_(options.hidden_bias)
@@ -152,15 +155,12 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
         """A machine's tensors in the form of `couplings`."""
         return [machine.weights]
 
-    def on_fit_start(self) -> None:
-        self.rows_have_gaps = any_missing(self.trainer.datamodule.rows.train)  # type: ignore[attr-defined]
-
-    def training_step(self, batch: Tensor) -> None:
+    def training_step(self, batch: Batch) -> None:
         self.descend(batch, decay=self.options.decay)
 
-    def update(self, generator: torch.Generator, *batch: Tensor) -> None:
+    def update(self, generator: torch.Generator, batch: Batch) -> None:
         options, sampler = self.options, make_sampler(self.machine)
-        data = self._positive_phase(sampler, batch[0], generator)
+        data = self._positive_phase(sampler, batch, generator)
         swept = self._advance(
             sampler, self.chains if options.persistent else data.states, generator
         )
@@ -179,20 +179,20 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
         if centres is not None:
             _shift_biases(self.machine, centres, -1)
 
-    def _positive_phase(self, sampler: Sampler, batch: Tensor, generator: torch.Generator) -> Phase:
+    def _positive_phase(self, sampler: Sampler, batch: Batch, generator: torch.Generator) -> Phase:
         swept = sampler.run(self.completed(sampler, batch, generator), generator, sweeps=0)
         return Phase(swept.states, swept.hidden_field.sigmoid_())
 
     def _advance(self, sampler: Sampler, states: Tensor, generator: torch.Generator) -> Swept:
         return sampler.run(states, generator, self.options.k)
 
-    def completed(self, sampler: Sampler, codes: Tensor, generator: torch.Generator) -> Tensor:
+    def completed(self, sampler: Sampler, rows: Batch, generator: torch.Generator) -> Tensor:
         """Training rows with their missing values drawn from the model."""
-        if not self.rows_have_gaps:
-            return codes
-        guess = fill(codes, bernoulli(self.visible_rates.expand(len(codes), -1), generator))
+        if rows.observed is None:
+            return rows.values
+        guess = rows.filled(bernoulli(self.visible_rates.expand(len(rows), -1), generator))
         states = sampler.machine.states_for(guess, generator)
-        swept = sampler.run(states, generator, IMPUTING_SWEEPS, held=codes != MISSING)
+        swept = sampler.run(states, generator, IMPUTING_SWEEPS, held=rows.observed)
         return sampler.machine.visible_of(swept.states)
 
     def _set_gradients(self, gradient: Machine) -> None:
@@ -203,11 +203,11 @@ class ContrastiveModel(EnergyModel[Options], Descending[Options]):
         if options.clip_norm:
             nn.utils.clip_grad_norm_(self.parameters(), options.clip_norm)
 
-    def validation_step(self, batch: Tensor) -> None:
+    def validation_step(self, batch: Batch) -> None:
         if self.trainer.state.fn != "fit":
             super().validation_step(batch)
         elif self.running_log_z is not None:
-            rows = spread(batch, 256 if any_missing(batch) else 2048)
+            rows = spread(batch, 256 if batch.has_gaps else 2048)
             score = self._log_sums(rows, effort=0.1).mean().item() - self.running_log_z
             self.log(VALIDATION, score, batch_size=len(rows))
 

@@ -3,18 +3,18 @@
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
 
 from gencomp.circuits import deep, information
 from gencomp.circuits.regions import Region, Sums
 from gencomp.circuits.splitting import make_splits
-from gencomp.codes import Codes, as_bits
-from gencomp.data.splits import Batches, Rows, Splits
+from gencomp.common.seeds import stream
+from gencomp.data.splits import Batches, Parts, Splits
 from gencomp.em.loop import EM
 from gencomp.models.base import Problem
 from gencomp.models.circuit import Circuit
 from gencomp.models.options import DeepOptions
-from gencomp.seeds import stream
+from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema
 
 LEARNED_GRAPHS = ("chow_liu", "bisection")
 TRIAL_ROWS = 10_000
@@ -41,8 +41,8 @@ class DeepSPN(Circuit[DeepOptions]):
     def is_ensemble(self) -> bool:
         return self.options.ensemble and self.options.n_replicas > 1
 
-    def structure(self, rows: Tensor) -> Region:
-        rows = as_bits(rows)
+    def structure(self, rows: Batch) -> Region:
+        rows = information.as_bits(rows, self.schema)
         self._require_room(self.options.n_replicas * self.n_variables)  # before a graph for each
         if self.options.region_graph == "learned":
             chosen = {"region_graph": self._better_graph(rows)}
@@ -56,7 +56,7 @@ class DeepSPN(Circuit[DeepOptions]):
             ]
         else:
             entropies = information.entropies(rows)
-            splits = make_splits(kind, n, rows, self.image_shape, self.seed, shift_all=False)
+            splits = make_splits(kind, n, rows, self.schema.image_shape, self.seed, shift_all=False)
             quad = options.quad and kind == "spatial"
             trees = [
                 deep.bisection_tree(entropies, split, options.leaf_size, quad) for split in splits
@@ -66,13 +66,13 @@ class DeepSPN(Circuit[DeepOptions]):
         roots = [tree.circuit(scale) for tree in trees]
         return roots[0] if n == 1 else Sums([[root] for root in roots], 1)
 
-    def _better_graph(self, rows: Tensor) -> str:
+    def _better_graph(self, rows: Batch) -> str:
         """Bisection suits grids and Chow-Liu trees most tables, so try both on a small scale."""
         rows = rows[torch.randperm(len(rows), generator=stream(self.seed, "trial"))[:TRIAL_ROWS]]
-        held_out, kept = rows.tensor_split([len(rows) // 5])
+        held_out, kept = rows[: len(rows) // 5], rows[len(rows) // 5 :]
         if not len(held_out):
             return "bisection"
-        data = Splits(Rows(kept, held_out, held_out[:0]))
+        data = Splits(Parts(kept, held_out, held_out[:0], Schema.of_sizes([2] * rows.shape[1])))
         budget = self.options.max_parameters // self.options.n_replicas
         options = Problem.of(data, "quick", None).batching(TRIAL_UPDATES, 256)
 
@@ -82,6 +82,6 @@ class DeepSPN(Circuit[DeepOptions]):
             )
             trial.prepare(data, "quick", self.seed)
             EM(trial, kept, trial.schedule).run(Batches(kept, trial.batch_size).of_epoch)
-            return trial.n_parameters <= budget, trial.likelihood(Codes(held_out)).mean
+            return trial.n_parameters <= budget, trial.likelihood(held_out).mean
 
         return max(LEARNED_GRAPHS, key=merit)

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gencomp.common.replay import Replay
+from gencomp.common.seeds import seed_of
 from gencomp.models.base import Model, Options
-from gencomp.replay import Replay
-from gencomp.seeds import seed_of
+from gencomp.rows.batch import Batch
 
 WARM_UP = 100  # updates
 
@@ -22,7 +23,7 @@ class Descending(Model[Options]):
         """Of each parameter group, at their peak."""
 
     @abstractmethod
-    def update(self, generator: torch.Generator, *batch: Tensor) -> Any:
+    def update(self, generator: torch.Generator, batch: Batch) -> Any:
         """Set the gradients and step `trainer.optimizers[0]`, without waiting for the device."""
 
     def on_train_start(self) -> None:
@@ -34,13 +35,13 @@ class Descending(Model[Options]):
             group["lr"] = rate
             if "capturable" in group:
                 group["capturable"] = rate.is_cuda
-        replay = Replay(lambda *batch: self.update(generator, *batch), generator)
+        replay = Replay(lambda *tensors: self.update(generator, Batch(*tensors)), generator)
         self._descent = (replay, generator, peaks, rates)
 
     def on_train_end(self) -> None:
         del self._descent
 
-    def descend(self, *batch: Tensor, decay: bool = False) -> Any:
+    def descend(self, batch: Batch, decay: bool = False) -> Any:
         """With `decay` the rate warms up, then falls linearly to zero."""
         trainer, (replay, generator, peaks, rates) = self.trainer, self._descent
         step = trainer.global_step
@@ -48,7 +49,7 @@ class Descending(Model[Options]):
             left = 1 - step / (self.options.epochs * trainer.num_training_batches)
             torch.mul(peaks, min((step + 1) / WARM_UP, max(0, left)), out=rates)
         generator.manual_seed(seed_of(self.seed, "update", step))
-        answer = replay(*batch)
+        answer = replay(*batch.tensors)
         # Lightning counts steps in its optimiser's wrapper, which a replay never enters.
         trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
         return answer

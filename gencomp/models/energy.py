@@ -9,7 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gencomp.codes import MISSING, any_missing, by_chunks, fill
+from gencomp.common.chunks import by_chunks
+from gencomp.common.precision import single_precision
+from gencomp.common.seeds import digest, stream
+from gencomp.common.settings import InputError
+from gencomp.data.arrays import Coded
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.sampler import Sampler
@@ -21,8 +25,7 @@ from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
 from gencomp.partition.route import Route, balanced_route
 from gencomp.partition.sampling import mixed_samples
-from gencomp.seeds import digest, stream
-from gencomp.settings import InputError
+from gencomp.rows.batch import Batch
 
 
 class _Derived:
@@ -56,7 +59,7 @@ class EnergyModel(Model[Options]):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.effort = 1.0
-        self.known_rows: Tensor | None = None  # for the checks on log Z; never saved
+        self.known_rows: Batch | None = None  # for the checks on log Z; never saved
         self._log_z: tuple[str, LogPartition] | None = None
         self._derived: _Derived | None = None
 
@@ -102,8 +105,9 @@ class EnergyModel(Model[Options]):
         """The last estimate, for as long as the weights stay the same."""
         return self._log_z[1] if self._log_z and self._log_z[0] == self.derived.digest else None
 
+    @single_precision()
     def estimate_log_z(
-        self, options: PartitionOptions, rows: Tensor | None = None, folder: Path | None = None
+        self, options: PartitionOptions, rows: Batch | None = None, folder: Path | None = None
     ) -> LogPartition:
         rows = self.known_rows if rows is None else rows
         found = estimate_log_partition(self.machine, options, rows, self.chain_rows, folder)
@@ -121,10 +125,10 @@ class EnergyModel(Model[Options]):
             self._log_z = (saved[0], LogPartition.from_record(saved[1]))
 
     def likelihood(self, x: Any) -> Likelihood:
-        codes = self.encode(x)
-        log_z = self._ensure_log_z(codes)
-        kind = log_z.kind if self.rows_are_exact and not any_missing(codes) else "estimate"
-        return Likelihood(self._query(self._log_prob, codes), kind, log_z)
+        rows = self.encode(x)
+        log_z = self._ensure_log_z(rows)
+        kind = log_z.kind if self.rows_are_exact and not rows.has_gaps else "estimate"
+        return Likelihood(self._query(self._log_prob, rows), kind, log_z)
 
     def log_prob(self, x: Any) -> Tensor:
         likelihood = self.likelihood(x)
@@ -132,7 +136,7 @@ class EnergyModel(Model[Options]):
             warnings.warn(f"These log-probabilities rest on {likelihood.log_z}", stacklevel=2)
         return likelihood.rows
 
-    def _fresh_samples(self, blanks: Tensor, generator: torch.Generator) -> Tensor:
+    def _fresh_samples(self, blanks: Batch, generator: torch.Generator) -> Tensor:
         steps = round(self.effort * min(3000, 300 + self.weights.numel() // 100))
         return mixed_samples(self.machine, self.route, len(blanks), max(steps, 20), generator)
 
@@ -142,75 +146,75 @@ class EnergyModel(Model[Options]):
 
     def gibbs(self, v: Any, sweeps: int = 1, seed: int | None = None) -> Tensor:
         """The visible states after that many sweeps. Without a seed, torch's global one is used."""
-        codes, sampler = self.encode(v), self.derived.sampler
-        if any_missing(codes) or sweeps < 0:
+        rows, sampler = self.encode(v), self.derived.sampler
+        if rows.has_gaps or sweeps < 0:
             raise InputError(
                 "gibbs takes complete states and a count of sweeps; see sample(given=)."
             )
         generator = torch.default_generator if seed is None else stream(seed, "gibbs")
 
-        def sweep(part: Tensor) -> Tensor:
-            swept = sampler.run(sampler.machine.states_for(part, generator), generator, sweeps)
+        def sweep(part: Batch) -> Tensor:
+            swept = sampler.run(
+                sampler.machine.states_for(part.values, generator), generator, sweeps
+            )
             return sampler.machine.visible_of(swept.states)
 
-        return self._query(sweep, codes)
+        return Coded.of(self._query(sweep, rows), self.schema)
 
     @property
     def row_width(self) -> int:
         return len(self.hidden_bias)
 
-    def _ensure_log_z(self, codes: Tensor) -> LogPartition:
-        rows = codes if self.known_rows is None else self.known_rows
-        return self.log_z or self.estimate_log_z(PartitionOptions(), rows)
+    def _ensure_log_z(self, rows: Batch) -> LogPartition:
+        typical = rows if self.known_rows is None else self.known_rows
+        return self.log_z or self.estimate_log_z(PartitionOptions(), typical)
 
-    def _log_prob(self, codes: Tensor) -> Tensor:
-        log_prob = self._log_sums(codes, self.effort) - self._ensure_log_z(codes).value
-        return log_prob.masked_fill_((codes == MISSING).all(dim=1), 0.0)
+    def _log_prob(self, rows: Batch) -> Tensor:
+        log_prob = self._log_sums(rows, self.effort) - self._ensure_log_z(rows).value
+        return log_prob.masked_fill_(rows.missing.all(dim=1), 0.0)
 
-    def _log_sums(self, codes: Tensor, effort: float) -> Tensor:
+    def _log_sums(self, rows: Batch, effort: float) -> Tensor:
         """log Σ exp(-E(v, h)) over the hidden units and each row's missing values."""
-        sums = codes.new_zeros(len(codes), dtype=torch.float64)
-        if (complete := (codes != MISSING).all(dim=1)).any():
-            sums[complete] = self._complete_log_sums(codes[complete], effort)
-        return self._anneal(
-            Conditioned.log_sums, codes, sums, Effort.for_sums(self.machine, effort)
-        )
+        sums = rows.values.new_zeros(len(rows), dtype=torch.float64)
+        if (complete := ~rows.missing.any(dim=1)).any():
+            sums[complete] = self._complete_log_sums(rows.values[complete], effort)
+        return self._anneal(Conditioned.log_sums, rows, sums, Effort.for_sums(self.machine, effort))
 
-    def _complete_log_sums(self, codes: Tensor, effort: float) -> Tensor:
-        return -self.machine.free_energy(codes)
+    def _complete_log_sums(self, visible: Tensor, effort: float) -> Tensor:
+        return -self.machine.free_energy(visible)
 
-    def _marginals(self, codes: Tensor) -> Tensor:
+    def _marginals(self, rows: Batch) -> Tensor:
         budget = Effort.for_means(self.machine, self.effort)
-        return fill(codes, self._anneal(Conditioned.means, codes, codes.float(), budget))
+        return rows.filled(self._anneal(Conditioned.means, rows, rows.values.float(), budget))
 
-    def _hidden_means(self, codes: Tensor) -> Tensor:
-        return self.machine.mean_field(self._marginals(codes)).sigmoid()
+    def _hidden_means(self, rows: Batch) -> Tensor:
+        return self.machine.mean_field(self._marginals(rows)).sigmoid()
 
-    def _means(self, codes: Tensor) -> Tensor:
-        machine, visible = self.machine, self._marginals(codes)
+    def _means(self, rows: Batch) -> Tensor:
+        machine, visible = self.machine, self._marginals(rows)
         hidden = machine.mean_field(visible).sigmoid()
         return machine.transposed().mean_field(hidden, visible).sigmoid()
 
-    def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
+    def _draw(self, rows: Batch, generator: torch.Generator) -> Tensor:
         budget = Effort.for_sums(self.machine, self.effort)
-        return self._anneal(Conditioned.draw, codes, codes.float(), budget, generator)
+        return self._anneal(Conditioned.draw, rows, rows.values.float(), budget, generator)
 
     def _anneal(
         self,
         question: Callable[[Conditioned], Tensor],
-        codes: Tensor,
+        rows: Batch,
         answers: Tensor,
         effort: Effort,
         generator: torch.Generator | None = None,
     ) -> Tensor:
         """Replace the `answers` of the incomplete rows with those of clamped annealing."""
-        incomplete = (codes == MISSING).any(dim=1)
+        incomplete = rows.missing.any(dim=1)
         if incomplete.any():
             machine, route = self.machine, self.route
-            source = generator or stream(self.seed, "query", codes)
+            source = generator or stream(self.seed, "query", rows.values, rows.observed)
             answers[incomplete] = by_chunks(
                 lambda part: question(Conditioned(machine, route, part, effort, source)),
-                codes[incomplete],
+                rows[incomplete],
                 effort.chains * max(self.weights.shape),
             )
         return answers

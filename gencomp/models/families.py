@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from gencomp.common.settings import InputError
 from gencomp.models.base import Model
-from gencomp.settings import InputError
 
 
 def family_named(name: str) -> type[Model[Any]]:

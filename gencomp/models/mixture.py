@@ -8,13 +8,13 @@ from lightning.pytorch import Callback
 from torch import Tensor, nn
 
 from gencomp.callbacks.em import ExpectationMaximisation
-from gencomp.codes import MISSING, fill, rates
-from gencomp.draws import bernoulli, choose
+from gencomp.common.draws import bernoulli, choose
+from gencomp.common.seeds import stream
 from gencomp.em import mixture
 from gencomp.em.loop import Schedule
 from gencomp.models.base import Model, Problem
 from gencomp.models.options import MixtureOptions
-from gencomp.seeds import stream
+from gencomp.rows.batch import Batch
 
 
 class Mixture(Model[MixtureOptions]):
@@ -45,7 +45,7 @@ class Mixture(Model[MixtureOptions]):
             return tuned | {"epochs": epochs, "tolerance": 0.0, "restarts": 1}
         return tuned
 
-    def build(self, rows: Tensor) -> None:
+    def build(self, rows: Batch) -> None:
         self.allocate({})
         self.initialise(rows, stream(self.seed, "start"))
 
@@ -70,18 +70,18 @@ class Mixture(Model[MixtureOptions]):
     def configure_callbacks(self) -> list[Callback]:
         return [*super().configure_callbacks(), ExpectationMaximisation(self.schedule, self.seed)]
 
-    def initialise(self, rows: Tensor, generator: torch.Generator) -> None:
-        noise = torch.rand(self.means.shape, generator=generator).to(rows.device)
+    def initialise(self, rows: Batch, generator: torch.Generator) -> None:
+        noise = torch.rand(self.means.shape, generator=generator).to(self.means.device)
         means = 0.25 + 0.5 * noise
         if self.options.start == "rows":
             order = torch.randperm(max(len(rows), len(means)), generator=generator)
-            overall = rates(rows)
-            chosen = fill(rows[order[: len(means)] % len(rows)], overall)
+            overall = rows.rates()
+            chosen = rows[order[: len(means)] % len(rows)].filled(overall)
             means = 0.49 * (chosen + overall) + 0.02 * noise  # the noise parts equal rows
         self.means.copy_(means)
         self.log_weights.copy_(torch.zeros(len(means)).log_softmax(dim=0))
 
-    def e_step(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+    def e_step(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return mixture.e_step(self.log_weights, self.means, batch)
 
     def m_step(self, counts: Tensor, generator: torch.Generator) -> None:
@@ -109,26 +109,24 @@ class Mixture(Model[MixtureOptions]):
         """Complete each row from its best component: an approximate most probable explanation."""
         best, components = torch.maximum(self.means, 1 - self.means).log(), self._components
 
-        def complete(codes: Tensor) -> Tensor:
-            scores = (
-                components.scores(codes) + components.bias + (codes == MISSING).float() @ best.T
-            )
-            return fill(codes, self.means[scores.argmax(dim=1)].round())
+        def complete(rows: Batch) -> Tensor:
+            scores = components.scores(rows) + components.bias + rows.missing.float() @ best.T
+            return self.means[scores.argmax(dim=1)].round()
 
-        return self._query(complete, self.encode(x))
+        return self._completed_by(complete, x)
 
     @property
     def _components(self) -> mixture.Components:
         return mixture.Components(self.log_weights, self.means)
 
-    def _memberships(self, codes: Tensor) -> Tensor:
-        return self._components.posterior(codes)[0]
+    def _memberships(self, rows: Batch) -> Tensor:
+        return self._components.posterior(rows)[0]
 
-    def _log_prob(self, codes: Tensor) -> Tensor:
-        return self._components.posterior(codes)[1]
+    def _log_prob(self, rows: Batch) -> Tensor:
+        return self._components.posterior(rows)[1]
 
-    def _means(self, codes: Tensor) -> Tensor:
-        return (self._memberships(codes) @ self.means).clamp_(0, 1)
+    def _means(self, rows: Batch) -> Tensor:
+        return (self._memberships(rows) @ self.means).clamp_(0, 1)
 
-    def _draw(self, codes: Tensor, generator: torch.Generator) -> Tensor:
-        return bernoulli(self.means[choose(self._memberships(codes), generator)], generator)
+    def _draw(self, rows: Batch, generator: torch.Generator) -> Tensor:
+        return bernoulli(self.means[choose(self._memberships(rows), generator)], generator)

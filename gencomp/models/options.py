@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from gencomp.settings import Settings, later_option
+from gencomp.common.settings import Settings, later_option
 
 
 class ModelOptions(Settings):

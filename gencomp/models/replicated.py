@@ -5,11 +5,10 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from torch import Tensor
-
 from gencomp.circuits.regions import Region, count_parameters
 from gencomp.circuits.splitting import Split, random_splits
 from gencomp.models.circuit import Circuit, Options
+from gencomp.rows.batch import Batch
 
 WIDEST, MOST_REPLICAS = 64, 200
 
@@ -20,10 +19,10 @@ class Replicated(Circuit[Options]):
     @abstractmethod
     def network(self, splits: Iterable[Split], options: Options) -> Region: ...
 
-    def splits(self, rows: Tensor, n_replicas: int) -> Iterable[Split]:
+    def splits(self, rows: Batch, n_replicas: int) -> Iterable[Split]:
         return random_splits(n_replicas, self.seed)
 
-    def structure(self, rows: Tensor) -> Region:
+    def structure(self, rows: Batch) -> Region:
         n_replicas = self.options.n_replicas  # type: ignore[attr-defined]
         self._require_room(n_replicas * self._replica_size({}))
         return self.network(self.splits(rows, n_replicas), self.options)

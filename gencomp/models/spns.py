@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-from torch import Tensor
-
 from gencomp.circuits import shallow
+from gencomp.circuits.information import as_bits
 from gencomp.circuits.regions import Region, Sums
 from gencomp.circuits.splitting import Split, make_splits
-from gencomp.codes import as_bits
 from gencomp.models.base import Problem
 from gencomp.models.options import RATOptions, SPNOptions
 from gencomp.models.replicated import Replicated
+from gencomp.rows.batch import Batch
 
 
 class SPN(Replicated[SPNOptions]):
@@ -32,9 +31,11 @@ class SPN(Replicated[SPNOptions]):
             chosen["batch_size"] = 64
         return chosen
 
-    def splits(self, rows: Tensor, n_replicas: int) -> Iterable[Split]:
+    def splits(self, rows: Batch, n_replicas: int) -> Iterable[Split]:
         graph = self.options.region_graph
-        return make_splits(graph, n_replicas, as_bits(rows), self.image_shape, self.seed)
+        return make_splits(
+            graph, n_replicas, as_bits(rows, self.schema), self.schema.image_shape, self.seed
+        )
 
     def network(self, splits: Iterable[Split], options: SPNOptions) -> Region:
         return shallow.paper_spn(self.n_variables, splits, options.depth, options.n_components)

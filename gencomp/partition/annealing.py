@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gencomp.draws import bernoulli
+from gencomp.common.draws import bernoulli
+from gencomp.common.seeds import stream
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.partition.journal import Journal
 from gencomp.partition.route import Route
-from gencomp.seeds import stream
 
 SEGMENTS = 40  # a run reports progress, can resume and measures its variance this many times
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from gencomp.draws import draw_seed
+from gencomp.common.draws import draw_seed
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Machine
 from gencomp.partition.annealing import Tempering, anneal, linear_schedule

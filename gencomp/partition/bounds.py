@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gencomp.codes import by_chunks, chunks, spread
-from gencomp.draws import bernoulli
+from gencomp.common.chunks import by_chunks, chunks, spread
+from gencomp.common.draws import bernoulli
 from gencomp.gibbs.machine import Machine, entropy
 from gencomp.partition.weights import log_mean_exp
 

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gencomp.codes import MISSING, fill, to_floats
-from gencomp.draws import choose, draw_seed
+from gencomp.common.draws import choose, draw_seed
+from gencomp.common.settings import InputError
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.partition.annealing import Tempering, anneal
 from gencomp.partition.route import Route
 from gencomp.partition.weights import evened_shares, log_mean_exp
-from gencomp.settings import InputError
+from gencomp.rows.batch import Batch
 
 
 class Effort(NamedTuple):
@@ -57,25 +57,26 @@ class Conditioned:
         self,
         machine: Machine,
         route: Route | None,
-        codes: Tensor,
+        rows: Batch,
         effort: Effort,
         generator: torch.Generator,
     ) -> None:
         """Without a route the rows are complete, and each starts from its own mean field."""
-        self.shape, self.effort, self.generator = (len(codes), effort.chains), effort, generator
-        repeated, segments = codes.repeat_interleave(effort.chains, dim=0), 10
+        self.shape, self.effort, self.generator = (len(rows), effort.chains), effort, generator
+        repeated = rows.map(lambda tensor: tensor.repeat_interleave(effort.chains, dim=0))
+        segments = 10
         if route is None:
-            fields = machine.mean_field(codes).repeat_interleave(effort.chains, dim=0)
+            fields = machine.mean_field(rows.values).repeat_interleave(effort.chains, dim=0)
             route, segments = [Base(machine.visible_bias, fields)], 1
-        self.log_z0 = route[0].log_partition(to_floats(repeated))[:: effort.chains]
-        self.path = Tempering(machine, route, held=repeated != MISSING)
+        self.log_z0 = route[0].log_partition(repeated.floats())[:: effort.chains]
+        self.path = Tempering(machine, route, held=~repeated.missing)
         states = self.path.start(len(repeated), generator)
-        machine.visible_of(states).copy_(fill(repeated, machine.visible_of(states)))
+        machine.visible_of(states).copy_(repeated.filled(machine.visible_of(states)))
         annealed = anneal(
             self.path, states, schedule(effort.steps), draw_seed(generator), segments=segments
         )
         self.states = annealed.states
-        self.log_weights = annealed.log_weights.view(self.shape).to(codes.device)
+        self.log_weights = annealed.log_weights.view(self.shape).to(rows.values.device)
 
     def log_sums(self) -> Tensor:
         """log Σ exp(-E(v, h)) over the hidden units and each row's missing values."""

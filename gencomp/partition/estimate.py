@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gencomp.codes import any_missing, fill, rates, spread
-from gencomp.draws import bernoulli, draw_seed
+from gencomp.common.chunks import spread
+from gencomp.common.draws import bernoulli, draw_seed
+from gencomp.common.memory import require_memory
+from gencomp.common.seeds import digest, stream
+from gencomp.common.settings import InputError
 from gencomp.gibbs.machine import Base, Machine
-from gencomp.memory import require_memory
 from gencomp.partition.annealing import (
     Annealed,
     Tempering,
@@ -26,8 +28,7 @@ from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
 from gencomp.partition.route import balanced_route, drawn_from, rate_base
 from gencomp.partition.weights import log_mean_exp, summarise
-from gencomp.seeds import digest, stream
-from gencomp.settings import InputError
+from gencomp.rows.batch import Batch
 
 CHEAP_ENUMERATION = 2**30  # terms; a few seconds
 LARGEST_ENUMERATION = 2**38
@@ -38,11 +39,11 @@ ROWS_FOR_CHECKS = 100_000
 def estimate_log_partition(
     machine: Machine,
     options: PartitionOptions,
-    rows: Tensor | None = None,
+    rows: Batch | None = None,
     chains: Tensor | None = None,
     folder: Path | None = None,
 ) -> LogPartition:
-    """`rows` (codes) and the persistent `chains` (visible) give base rates and start the checks.
+    """`rows` and the persistent `chains` (visible) give base rates and start the checks.
 
     With a `folder`, an interrupted estimate resumes from the journal that it left there.
     """
@@ -59,9 +60,8 @@ def estimate_log_partition(
     starts = {}
     if rows is not None and len(rows):
         rows = spread(rows, ROWS_FOR_CHECKS)
-        if any_missing(rows):
-            rows = fill(rows, bernoulli(rates(rows), stream(options.seed, "missing")).to(rows))
-        starts["data"] = rows.to(machine.weights.device)
+        guesses = bernoulli(rows.rates(), stream(options.seed, "missing")).to(torch.uint8)
+        starts["data"] = rows.filled(guesses).to(machine.weights.device)
     if chains is not None and len(chains):
         starts["chains"] = chains.to(torch.uint8)
     path = folder and folder / f"annealing-{digest(*machine, options, *starts.values())}.pt"

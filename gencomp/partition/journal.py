@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from gencomp.files import atomic, serialised
-from gencomp.progress import progress_bar
+from gencomp.common.files import atomic, deserialised, serialised
+from gencomp.common.progress import progress_bar
 
 SECONDS_BETWEEN_SAVES = 10.0
 
@@ -23,7 +23,7 @@ class Journal:
         self.path, self.show_progress = path, show_progress
         self.runs: dict[str, Any] = {}
         if path and path.exists():
-            self.runs = torch.load(path, map_location="cpu", weights_only=True)
+            self.runs = deserialised(path)
         self.saved_at = time.monotonic()
 
     def recall(self, name: str, device: torch.device) -> tuple[Tensor, list[Tensor]] | None:

@@ -11,7 +11,7 @@ from pydantic import (
     field_validator,
 )
 
-from gencomp.settings import Settings, later_option
+from gencomp.common.settings import Settings, later_option
 
 
 class PartitionOptions(Settings):

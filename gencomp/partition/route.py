@@ -11,9 +11,10 @@ the weights. It is the moment-averaging path of Grosse et al. (2013), traced wit
 import torch
 from torch import Tensor
 
-from gencomp.codes import rates, spread
+from gencomp.common.chunks import spread
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
+from gencomp.rows.batch import Batch
 
 KNOTS = 20
 CHAINS = 1024
@@ -25,7 +26,7 @@ Route = list[Base]  # at β = 0, 1 / n, ..., (n - 1) / n; the machine's own bias
 
 def rate_base(machine: Machine, states: Tensor, kind: str = "matched") -> Base:
     """The states' rates for both layers, for the visible one (`data`) or for none (`uniform`)."""
-    visible = rates(states).logit().to(machine.weights)
+    visible = Batch(states).rates().logit().to(machine.weights)
     hidden = machine.mean_field(spread(states, 2048)).sigmoid().mean(dim=0).logit(eps=1e-3)
     return Base(visible * (kind != "uniform"), hidden * (kind not in ("uniform", "data")))
 

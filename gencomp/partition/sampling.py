@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from gencomp.codes import by_chunks
-from gencomp.draws import draw_seed
+from gencomp.common.chunks import by_chunks
+from gencomp.common.draws import draw_seed
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Machine
 from gencomp.partition.annealing import Tempering, anneal, linear_schedule

@@ -78,14 +78,15 @@ class Dataset:
 def catalogue(runs: Iterable[FinishedRun]) -> list[Dataset]:
     by_data = defaultdict(list)
     for run in runs:
-        by_data[run.result["data"]["fingerprint"]].append(run)
+        # A fingerprint of format 1 does not tell a density from a probability.
+        by_data[run.result["data"]["fingerprint"], run.result["data"]["space"]].append(run)
     names = [own[0].result["data"]["name"] for own in by_data.values()]
     datasets = []
-    for fingerprint, own in by_data.items():
-        name, space = (own[0].result["data"][key] for key in ("name", "space"))
+    for (fingerprint, space), own in by_data.items():
+        name = own[0].result["data"]["name"]
         title, slug = TITLES.get(name, name), re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")
         if names.count(name) > 1 or not re.fullmatch(r"[a-z0-9_]+", name):
-            slug = f"{slug}-{fingerprint[:6]}"
+            slug = f"{slug}-{fingerprint[:6]}" + f"-{space}" * (space != "binary")
         if names.count(name) > 1:
             title = f"{title} ({space}, {fingerprint[:6]})"
         entries = _entries([run for run in own if "ais" not in run.result])

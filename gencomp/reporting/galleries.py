@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from gencomp.common.settings import InputError
 from gencomp.evaluation.stored import COLUMNS, WHITE
 from gencomp.reporting.catalogue import Dataset, Entry
 from gencomp.reporting.pictures import Examples, Lines, grid, picture_lines
 from gencomp.reporting.published import paper_name
 from gencomp.reporting.style import Chart
-from gencomp.settings import InputError
 
 CAPTIONS = {
     "reconstruction": "Reconstructions, with every pixel observed (Figures 9, 10, A1 and A2).",

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 import torch
 
-from gencomp.seeds import digest
+from gencomp.common.seeds import digest
 
 Decorator = Callable[[Callable[..., Any]], Any]
 

@@ -12,7 +12,7 @@ from gencomp.circuits.cpu.tiles import TILE, Job, Workspace
 from gencomp.circuits.layout import FAN_IN, FIRST, KIND, LAST, LEAVES, WIDTH, Layout
 from gencomp.circuits.parameters import Table
 from gencomp.circuits.tasks import Outputs, Task
-from gencomp.draws import draw_seed
+from gencomp.common.draws import draw_seed
 from gencomp.simd.jit import use_torch_threads
 
 OVERREACH = 8  # the counting kernel reads and writes whole blocks of eight

@@ -14,7 +14,7 @@ from gencomp.circuits.gpu.wiring import Level, Wiring
 from gencomp.circuits.layout import FAN_IN, TABLE_AT, Layout
 from gencomp.circuits.parameters import Table
 from gencomp.circuits.tasks import Outputs, Task
-from gencomp.draws import uniform_like
+from gencomp.common.draws import uniform_like
 
 ROWS = kernels.ROWS.value
 CELLS_AT_ONCE = 2**27

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gencomp.draws import draw_seed
+from gencomp.common.draws import draw_seed
 from gencomp.gibbs.cpu.kernels import run_chains
 from gencomp.gibbs.cpu.rounding import RoundedLayer, RoundedWeights, padded
 from gencomp.gibbs.cpu.state import Ends, Layer, Sweeps

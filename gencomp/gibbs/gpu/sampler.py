@@ -8,11 +8,11 @@ import triton
 from torch import Tensor
 from torch.nn.functional import pad
 
-from gencomp.draws import generator_on
+from gencomp.common.draws import generator_on
+from gencomp.common.replay import Replay
 from gencomp.gibbs.gpu.kernels import SOURCE_TILE, draw_layer, store_inputs
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.sampler import Sampler, Swept
-from gencomp.replay import Replay
 
 LARGEST_WEIGHT = 127 * 256  # in steps
 NEVER_ON = -100.0  # the bias of padding

@@ -2,7 +2,7 @@
 
 import psutil
 
-from gencomp.settings import InputError
+from gencomp.common.settings import InputError
 
 
 def require_memory(n_bytes: float, what: str) -> None:

@@ -1,13 +1,21 @@
 """Validated settings, with one-line errors."""
 
 import difflib
+import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+
+def user_path(path: str | Path) -> Path:
+    """With ~ as the home folder. pathlib's own method fails on a name such as ~draft.csv."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+UserPath = Annotated[Path, AfterValidator(user_path)]
 # A saved config must find its files from any working directory.
-AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+AbsolutePath = Annotated[UserPath, AfterValidator(Path.absolute)]
 
 
 class InputError(ValueError):

@@ -1,0 +1,46 @@
+"""What a checkpoint of an earlier format says, in today's."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from gencomp.common.seeds import digest
+from gencomp.common.settings import InputError
+from gencomp.data.splits import Splits
+from gencomp.rows.schema import Schema, Variable
+
+FORMAT = 2
+
+
+def migrated(saved: dict[str, Any]) -> dict[str, Any]:
+    if saved["format"] > FORMAT:
+        raise InputError(f"This checkpoint has format {saved['format']}; upgrade gencomp.")
+    if saved["format"] == 1:
+        saved = saved | {"format": 2, "schema": _schema_of_format_1(saved).record()}
+    return saved
+
+
+def _schema_of_format_1(saved: dict[str, Any]) -> Schema:
+    schema = Schema.of_sizes(saved.get("sizes") or [2] * saved["n_variables"])
+    if coding := saved["coding"]:
+        variables = tuple(map(_variable_of_format_1, coding["variables"]))
+        schema = Schema(variables, tuple(coding["columns"]), coding["named"])
+    shape, classes = saved["image_shape"], saved.get("classes")
+    return replace(schema, image_shape=shape and tuple(shape), classes=classes and tuple(classes))
+
+
+def _variable_of_format_1(record: dict[str, Any]) -> Variable:
+    """That format read every word in any case."""
+    if "on" in record:
+        kept = {key: record[key] for key in ("threshold", "one_hot")}
+        return Variable(record["column"], (record["off"], record["on"]), loose=True, **kept)
+    if "categories" in record:
+        return Variable(record["column"], tuple(record["categories"]), loose=True)
+    return Variable(record["column"], dtype="float64")
+
+
+def fingerprint_of_format_1(data: Splits) -> str:
+    """That format held binary rows as bytes with 2 for a gap, and others as float32 with NaN."""
+    parts, gap = data.parts[:3], torch.tensor(2, dtype=torch.uint8)
+    return digest(*(p.filled(gap) if data.schema.is_binary else p.floats().float() for p in parts))

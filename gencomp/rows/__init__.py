@@ -1,0 +1,1 @@
+"""What rows are: the schema of their variables, and a batch of their values."""
