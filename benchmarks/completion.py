@@ -28,7 +28,7 @@ def main():
     if isinstance(model, gencomp.RBM):
         for model.effort in (1, 10):
             started = time.perf_counter()
-            wrong = error(model.marginals, rows, left)
+            wrong = error(model.marginals, model.encode(rows), left)
             print(f"effort {model.effort}: {wrong:.3f}% in {time.perf_counter() - started:.1f} s")
         return
     whole = rows.float()

@@ -39,7 +39,7 @@ def main():
     for name, model in models.items():
         model.prepare(data, "paper")
         print(f"Epoch of the paper's {name}: {epoch_seconds(model, data, 'gpu'):.2f} s")
-    path = Tempering(rbm.machine, [rate_base(rbm.machine, data.rows.train.cuda(), "data")], 15)
+    path = Tempering(rbm.machine, [rate_base(rbm.machine, data.train.values.cuda(), "data")], 15)
     start, betas = path.start(CHAINS, torch.Generator()), linear_schedule(100_000)
     seconds = median_seconds(lambda: anneal(path, start, betas, seed=0), 1, warm_ups=0)
     print(f"AIS forwards, 100,000 × 200 × 15: {seconds:.1f} s")

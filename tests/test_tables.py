@@ -115,12 +115,16 @@ def test_what_we_write_reads_back(tmp_path, seed, suffix):
         ("1,,\n0,1,1\n1,0,0\n", [[1, np.nan, np.nan], [0, 1, 1], [1, 0, 0]], False),
         ("sep=;\na;b;\n1;0;\n;;\n0;1;\n", [[1, 0], [0, 1]], True),
         ("  1   0  1 \n  0   1  1 \n", [[1, 0, 1], [0, 1, 1]], False),
-        ("Exported,today\nBy,me\n\na,b,c\n1,0,1\n0,1,1\n1,1,0\n", [[1, 0, 1], [0, 1, 1], [1, 1, 0]], True),
+        (
+            "Exported,today\nBy,me\n\na,b,c\n1,0,1\n0,1,1\n1,1,0\n",
+            [[1, 0, 1], [0, 1, 1], [1, 1, 0]],
+            True,
+        ),
         ("answer\nvery good\nbad\nbad\nvery good\n", [[1], [0], [0], [1]], True),
         ('a,b\n5" disk,1\ntape,0\n', [[0, 1], [1, 0]], True),
         ("a,b\n1.0e+00,Yes\n0,YES\n1.0,no\n1,y\n", [[1, 1], [0, 1], [1, 0], [1, 1]], True),
     ],
-)  # fmt: skip
+)
 def test_small_files(read, text, expected, named):
     found, schema = read(text)
     np.testing.assert_equal(found, expected)
@@ -133,7 +137,7 @@ def test_binary_formats(tmp_path):
     np.save(tmp_path / "a.npy", values)
     np.savez(tmp_path / "a.npz", anything=values)
     frame.set_axis(["p", "q", "r"]).to_parquet(tmp_path / "a.parquet")
-    frame.to_excel(tmp_path / "a.xlsx", startrow=2)
+    frame.to_excel(tmp_path / "a.xlsx", startrow=2, startcol=1)
     for suffix in ("npy", "npz", "parquet", "xlsx"):
         options = TableOptions(path=tmp_path / f"a.{suffix}")
         (rows,), *_ = read_tables([read_table(options.path)], options)
@@ -144,7 +148,8 @@ def test_a_workbook_with_several_sheets_asks_which(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
         pd.DataFrame({"a": [0, 1] * 5}).to_excel(book, sheet_name="first", index=False)
         pd.DataFrame({"b": [0, "#DIV/0!"] * 5}).to_excel(book, sheet_name="second", index=False)
-    with pytest.raises(InputError, match=r"data\.sheet to one of 'first', 'second'"):
+        pd.DataFrame({"Read me": []}).to_excel(book, sheet_name="notes", index=False)
+    with pytest.raises(InputError, match=r"data\.sheet to one of 'first', 'second'\."):
         TableData(path).read()
     assert TableData(path, sheet="first").schema.columns == ("a",)
     with pytest.raises(InputError, match="spreadsheet's error"):
@@ -166,10 +171,15 @@ def column(*cells, copies=20):
         (["AABB", "AaBb", "aabb"], {}, ("AABB", "AaBb", "aabb")),
         (["250.1", "250.10"], {}, ("250.1", "250.10")),
         (["250.1", "250.10", "250.2"], {"categorical": "v"}, ("250.1", "250.10", "250.2")),
-        ([2**53, 2**53 + 1, 2**53 + 4], {"space": "categorical"}, tuple(str(2**53 + k) for k in (0, 1, 4))),
+        (
+            [2**53, 2**53 + 1, 2**53 + 4],
+            {"space": "categorical"},
+            tuple(str(2**53 + k) for k in (0, 1, 4)),
+        ),
         (["01", "1", "2"], {}, ("01", "1", "2")),
         (["yes", "yes", "Yes", "YES", "no", "maybe"], {}, ("maybe", "no", "yes")),
         (["é", "e\u0301", "é", "Na"], {}, ("Na", "é")),
+        (["very good", "very good", "very\xa0good", "bad"], {}, ("bad", "very good")),
         (["-1", "0", "1"], {}, ("-1", "0", "1")),
         (["2", "3", "4", "5more"], {}, ("5more", "2", "3", "4")),
         (["2019", "2020", "2021"], {}, ()),
@@ -182,7 +192,7 @@ def column(*cells, copies=20):
         (["Male", "male", "male", "female"], {"merge_spellings": True}, ("female", "male")),
         (["Cat", "CAT", "dog"], {"merge_spellings": False}, ("CAT", "Cat", "dog")),
     ],
-)  # fmt: skip
+)
 def test_kinds_and_values(read, cells, options, values):
     rows, schema = read(column(*cells), **options)
     assert schema.variables[0].values == values
@@ -196,27 +206,82 @@ HEIGHTS = [f"1.{number:02}" for number in range(50, 90)]
 @pytest.mark.parametrize(
     ("text", "message", "settled_by", "n_rows"),
     [
-        (column(*HEIGHTS, "#VALUE!", copies=1), r"'v' holds '#VALUE!' \(line 42\).*missing\.v=", {"missing": {"v": "#VALUE!"}}, 41),
-        (column(*HEIGHTS, ".", copies=1), r"'v' holds '\.'.*missing\.v=\[\.\]", {"missing": "."}, 41),
+        (
+            column(*HEIGHTS, "#VALUE!", copies=1),
+            r"'v' holds '#VALUE!' \(line 42\).*missing\.v=",
+            {"missing": {"v": "#VALUE!"}},
+            41,
+        ),
+        (
+            column(*HEIGHTS, ".", copies=1),
+            r"'v' holds '\.'.*missing\.v=\[\.\]",
+            {"missing": "."},
+            41,
+        ),
         (column(*HEIGHTS, "-999", copies=1), r"'-999'.*data\.real=\[v\]", {"real": "v"}, 41),
-        (column(*[0, 1] * 99, -99, copies=1), r"'v' holds '-99'.*missing\.v=\[-99\]", {"missing": -99}, 199),
-        (column(*[0, 1] * 99, 7, copies=1), r"'7'.*data\.categorical=\[v\]", {"categorical": "v"}, 199),
+        (
+            column(*[0, 1] * 99, -99, copies=1),
+            r"'v' holds '-99'.*missing\.v=\[-99\]",
+            {"missing": -99},
+            199,
+        ),
+        (
+            column(*[0, 1] * 99, 7, copies=1),
+            r"'7'.*data\.categorical=\[v\]",
+            {"categorical": "v"},
+            199,
+        ),
         (column(1, 2, 3, 4, 5, 98, 99), r"missing\.v=\[98,99\]", {"missing": [98, 99]}, 140),
         (column("250.1", "250.10", "3.5"), r"'250.10'.*beside '250.1'", {"real": "v"}, 60),
         (column("1,234", "2,500", "7,125"), r"1234 or 1.234.*data\.decimal", {"decimal": "."}, 60),
-        (column("Male", "male", "female"), r"'v' holds.*merge_spellings", {"merge_spellings": True}, 60),
+        (
+            column("Male", "male", "female"),
+            r"'v' holds.*merge_spellings",
+            {"merge_spellings": True},
+            60,
+        ),
         (column(*[f"{n}%" for n in range(30)]), "without units", {"ignore": "v"}, 600),
-        (column(*map("note{}".format, range(60)), "note1", copies=1), r"data\.ignore=\[v\]", {"ignore": "v"}, 61),
-        (column(0, 1, 1) + "40,30\n", r"line 62.*totals.*skip_lines=\[-1\]", {"skip_lines": [-1]}, 60),
+        (
+            column(*map("note{}".format, range(60)), "note1", copies=1),
+            r"data\.ignore=\[v\]",
+            {"ignore": "v"},
+            61,
+        ),
+        (
+            column(0, 1, 1) + "40,30\n",
+            r"line 62.*totals.*skip_lines=\[-1\]",
+            {"skip_lines": [-1]},
+            60,
+        ),
         (column(0, 1, 1) + "Total,\n", r"line 62 \('Total'\)", {"skip_lines": [62]}, 60),
-        (column("a", "b") + column("a", "b"), r"line 42 .*another header", {"skip_lines": [42]}, 80),
+        (
+            column("a", "b") + column("a", "b"),
+            r"line 42 .*another header",
+            {"skip_lines": [42]},
+            80,
+        ),
         (column("a", "b").replace("w\n", "w\nkg,cm\n"), r"line 2 .*units", {"skip_lines": [2]}, 40),
         (column("a", "b") + "c,2.5\n", r"keep_lines=\[42\]", {"keep_lines": [42]}, 41),
-        ("a,b\n" + '0,"big\n' + "1,ok\n" * 9, r"quote on line 2 is not closed", {"quotes": False}, 10),
-        ("a,b\n" + '0,"big\n1,ok\n0,5"\n' + "1,ok\n" * 9, "rows up to line 4", {"quotes": False}, 12),
-        ("red,small\nblue,large\ngreen,medium\n", r"data\.header=true or false", {"header": False}, 3),
+        (
+            "a,b\n" + '0,"big\n' + "1,ok\n" * 9,
+            r"quote on line 2 is not closed",
+            {"quotes": False},
+            10,
+        ),
+        (
+            "a,b\n" + '0,"big\n1,ok\n0,5"\n' + "1,ok\n" * 9,
+            "rows up to line 4",
+            {"quotes": False},
+            12,
+        ),
+        (
+            "red,small\nblue,large\ngreen,medium\n",
+            r"data\.header=true or false",
+            {"header": False},
+            3,
+        ),
     ],
-)  # fmt: skip
+)
 def test_what_is_ambiguous_names_its_cause_and_the_key_that_settles_it(
     read, text, message, settled_by, n_rows
 ):
@@ -272,7 +337,7 @@ def test_other_columns_are_ignored_thresholded_or_one_hot(read):
     ("content", "message"),
     [
         (b"", "no rows"),
-        (b"a,b\n", "no rows"),
+        (b"D,E,F\n", "no rows"),
         (b"a,b,c\n1,0,1\n1,0\n0,0,1\n", "line 3 has 2 cell"),
         (b"a,b\n1,0\n1,0,1\n0,1\n", "line 3 has 3 cell"),
         (b"1,0\n1,0,1\n0,1,1\n0,0,1\n", "line 1 has 2 cell"),
@@ -341,7 +406,12 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_table(frame, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().split() == ["'=id", "'=1+1", "-1", "-", "'@x"]
     write_table(frame, tmp_path / "out.xlsx")
-    assert pd.read_excel(tmp_path / "out.xlsx")["'=id"].tolist() == ["'=1+1", -1, "-", "'@x"]
+    assert pd.read_excel(tmp_path / "out.xlsx", engine="openpyxl")["'=id"].tolist() == [
+        "'=1+1",
+        -1,
+        "-",
+        "'@x",
+    ]
 
 
 def test_a_folder_stands_for_its_benchmark_triple(tmp_path):

@@ -55,21 +55,26 @@ class MLP(nn.Module):
     def n_parameters(self):
         return sum(parameter.numel() for parameter in self.parameters())
 
-    def fit(self, rows):
+    def fit(self, data):
         """Adam with a falling rate, on the RAT-SPN's shifts. The best epoch on validation stays."""
-        labels, steps = rows.labels, EPOCHS * math.ceil(len(rows.train) / BATCH)
+        steps = EPOCHS * math.ceil(len(data.train) / BATCH)
         optimizer = torch.optim.Adam(self.parameters(), 2e-3, fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
         best = (0, None)
         for _ in range(EPOCHS):
-            for batch in torch.randperm(len(rows.train)).split(BATCH):
-                images = shifted(rows.train[batch], rows.image_shape, 0.5, torch.default_generator)
+            for batch in torch.randperm(len(data.train)).split(BATCH):
+                rows = shifted(
+                    data.train[batch], data.schema.image_shape, 0.5, torch.default_generator
+                )
                 optimizer.zero_grad()
-                nn.functional.cross_entropy(self.train()(images), labels.train[batch]).backward()
+                nn.functional.cross_entropy(self.train()(rows.values), rows.labels).backward()
                 optimizer.step()
                 schedule.step()
             correct = int(
-                (self.predict_proba(rows.validation).argmax(dim=1) == labels.validation).sum()
+                (
+                    self.predict_proba(data.validation.values).argmax(dim=1)
+                    == data.validation.labels
+                ).sum()
             )
             if correct >= best[0]:
                 best = (correct, copy.deepcopy(self.state_dict()))

@@ -36,10 +36,10 @@ def classifier(name, weight, runs):
 
 def perceptron(data, n_parameters, plus, runs):
     torch.manual_seed(0)
-    model = MLP(data.rows.train, len(data.rows.labels.classes), n_parameters, plus)
+    model = MLP(data.rows.train, len(data.schema.classes), n_parameters, plus)
     if not (path := runs / f"mlp{'-plus' * plus}-{data.name}.pt").exists():
         with atomic(path) as partial:
-            torch.save(model.fit(data.rows).state_dict(), partial)
+            torch.save(model.fit(data).state_dict(), partial)
     model.load_state_dict(torch.load(path))
     return model
 
@@ -95,7 +95,7 @@ def main():
     models |= {label: perceptron(data, size, label == "MLP+", runs) for label in ("MLP", "MLP+")}
     models["MLP+, rescaled"] = copy.copy(models["MLP+"])
     models["MLP+, rescaled"].rescales = True
-    rows, labels, record = data.rows.test, data.rows.labels.test, {}
+    rows, labels, record = data.rows.test, data.test.labels, {}
     for label, model in models.items():
         probabilities = model.predict_proba(rows)
         record[label] = classification(probabilities, labels) | {

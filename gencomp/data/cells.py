@@ -105,7 +105,7 @@ def value_of(text: str) -> str:
     is_code = re.match(r"0\d|[+-]?\d+,\d{3}$", text)  # 01 may not be 1, and 1,000 is not
     if not is_code and (amount := number(text)) is not None and amount == int(amount):
         return str(int(amount))
-    return unicodedata.normalize("NFC", text)
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def loosely(text: str) -> str:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from gencomp.common.memory import require_memory
 from gencomp.common.settings import InputError
@@ -18,6 +20,12 @@ from gencomp.data.cells import Cells
 SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "blank": " ", "none": "\x1f"}
 CELLS_AT_ONCE = 2**17
 SAMPLED_ROWS = 100
+
+
+class Block(NamedTuple):
+    cells: pa.Array  # row after row
+    lengths: ArrayLike
+    numbers: ArrayLike
 
 
 class Lines(NamedTuple):
@@ -29,25 +37,45 @@ class Lines(NamedTuple):
     numbers: np.ndarray  # the line that each row starts on
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[int, Sequence[str]]]) -> Self:
-        pieces, pending, lengths, numbers = [], list[str](), [], []
-
-        def pack() -> None:
-            packed = pa.array(pending, pa.large_string()).dictionary_encode()
+    def of(cls, blocks: Iterable[Block]) -> Self:
+        pieces, lengths, numbers = [], [], []
+        for block in blocks:
+            packed = block.cells.dictionary_encode()
             dtype = np.min_scalar_type(len(packed.dictionary))
             pieces.append((packed.indices.to_numpy().astype(dtype), packed.dictionary))
-            pending.clear()
-
-        for number, row in rows:
-            pending += row
-            lengths.append(len(row))
-            numbers.append(number)
-            if len(pending) > CELLS_AT_ONCE:
-                pack()
-        pack()
-        require_memory(6 * sum(own.nbytes + texts.nbytes for own, texts in pieces), "it")
+            lengths.append(np.asarray(block.lengths))
+            numbers.append(np.asarray(block.numbers))
+        if not pieces:
+            raise InputError("it holds no rows.")
+        require_memory(6 * sum(places.nbytes + texts.nbytes for places, texts in pieces), "it")
         cells, parts = Cells.gather(pieces)
-        return cls(cells, np.concatenate(parts), np.array(lengths, int), np.array(numbers, int))
+        return cls(cells, *map(np.concatenate, (parts, lengths, numbers)))
+
+
+def in_blocks(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[Block]:
+    cells, lengths, numbers = list[str](), list[int](), list[int]()
+    for number, row in rows:
+        cells += row
+        lengths.append(len(row))
+        numbers.append(number)
+        if len(cells) > CELLS_AT_ONCE:
+            yield Block(pa.array(cells, pa.large_string()), lengths, numbers)
+            cells, lengths, numbers = [], [], []
+    if lengths:
+        yield Block(pa.array(cells, pa.large_string()), lengths, numbers)
+
+
+def split(text: str, separator: str, quotes: bool | None) -> Iterator[Block]:
+    if separator == " " or '"' in text:
+        yield from in_blocks(_quoted_rows(text, separator, quotes))
+        return
+    lines, first = _lines(text), 1
+    while texts := lines.readlines(8 * CELLS_AT_ONCE):  # Arrow is three times as fast
+        rows = pc.split_pattern(
+            pc.utf8_rtrim(pa.array(texts, pa.large_string()), "\r\n"), separator
+        )
+        yield Block(rows.flatten(), rows.value_lengths(), np.arange(first, first + len(texts)))
+        first += len(texts)
 
 
 def find_separator(text: str, quotes: bool | None) -> str:
@@ -61,12 +89,12 @@ def find_separator(text: str, quotes: bool | None) -> str:
             widths += [len(row) for row in rows if "".join(row).strip()]
         if len(head) < len(text) and 1 < len(widths) < SAMPLED_ROWS:
             widths.pop()  # it was cut
-        if not (split := Counter(width for width in widths if width > 1)):
+        if not (tally := Counter(width for width in widths if width > 1)):
             return 0.0
         # Blanks also part the words of a cell, so they have to be a clear case.
-        share = max(split.values()) / len(widths)
+        share = max(tally.values()) / len(widths)
         return (
-            0.4 * (share >= 0.5 and split.total() >= len(widths) - 2) if name == "blank" else share
+            0.4 * (share >= 0.5 and tally.total() >= len(widths) - 2) if name == "blank" else share
         )
 
     shares = {name: agreement(name) for name in SEPARATORS}
@@ -74,7 +102,7 @@ def find_separator(text: str, quotes: bool | None) -> str:
     return SEPARATORS[best if shares[best] > 0.25 else "none"]
 
 
-def rows_of(text: str, separator: str, quotes: bool | None) -> Iterator[tuple[int, list[str]]]:
+def _quoted_rows(text: str, separator: str, quotes: bool | None) -> Iterator[tuple[int, list[str]]]:
     reader, line = _reader(text, separator, quotes, strict=True), 1
     advice = 'Close or double it, or set data.quotes=false to read " as any other character'
     try:
@@ -95,15 +123,18 @@ def rows_of(text: str, separator: str, quotes: bool | None) -> Iterator[tuple[in
 
 def _reader(text: str, separator: str, quotes: bool | None, strict: bool) -> Any:
     quoting: Any = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
-    # StringIO would hold four bytes for each character.
-    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     return csv.reader(
-        lines,
+        _lines(text),
         delimiter=separator,
         quoting=quoting,
         skipinitialspace=True,
         strict=strict,
     )
+
+
+def _lines(text: str) -> io.TextIOWrapper:
+    """StringIO would hold four bytes for each character."""
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
 
 
 def _holds_rows(row: list[str], separator: str) -> bool:

@@ -191,7 +191,8 @@ class SchemaFinder:
         if values and (len(set(map(value_of, values))) < max(2, len(values))):
             raise InputError(f"data.values of {quoted(name)} needs two or more different values.")
         values, dtype = values or column.values(merge), self.table.dtypes[column.place]
-        if len(values) == 3 and column.counts.sum() >= 30 and sorted(column.counts)[:1] == [1]:
+        rarest = sorted(column.counts.tolist())[:2]
+        if len(values) == len(column.counts) > 2 and rarest[0] == 1 and rarest[1] >= 10:
             self.notes.append(f"{column.holding(int(column.counts.argmin()))} only once.")
         return Variable(name, values, self._missing_codes(name), dtype, loose=bool(merge))
 

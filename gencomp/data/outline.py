@@ -55,11 +55,16 @@ def outline(lines: Lines, options: FileOptions, expected: Expected | None, **fac
                 f"like totals, units or another header. Set {_skipping(row, numbers, options)}, "
                 f"or data.keep_lines=[{numbers[row]}] if it is a row."
             )
-    names = [str(place) for place in range(width)]
-    if named:
-        names = [name or (f"column{at}" if at else ROW_NAMES) for at, name in enumerate(header)]
+    grid, names = body.T.copy(), [str(place) for place in range(width)]
+    if named:  # an empty column without a name is a margin
+        kept = [at for at, name in enumerate(header) if name or not cells.blank[grid[at]].all()]
+        names = [header[at] or (ROW_NAMES if at == kept[0] else f"column{at}") for at in kept]
+        grid = grid[kept]
+    elif not (expected and width in expected.widths):
+        while len(grid) > 1 and cells.blank[grid[0]].all():
+            grid, names = grid[1:], names[:-1]
     notes = [f"{facts['source']}: {note}" for note in notes]
-    return Table(names, named, cells, body.T.copy(), lines=numbers[first:], notes=notes, **facts)
+    return Table(names, named, cells, grid, lines=numbers[first:], notes=notes, **facts)
 
 
 def _skipping(row: int, numbers: np.ndarray, options: FileOptions) -> str:
@@ -158,7 +163,7 @@ def _is_header(cells: Cells, rows: np.ndarray, expected: Expected | None) -> boo
         written = [text for text in texts if text]
         return 2 * sum(map(expected.holds, written)) < len(written)
     if len(rows) == 1:
-        return not any(truth(text) is not None or number(text) is not None for text in texts)
+        return 2 * sum(truth(text) is None and number(text) is None for text in texts) > len(texts)
     if foreign > native or native > 3 * foreign:
         return foreign > native
     return False if len(set(texts)) < len(texts) else None

@@ -14,8 +14,8 @@ from bs4.dammit import UnicodeDammit
 
 from gencomp.common.memory import require_memory
 from gencomp.common.settings import InputError, user_path
-from gencomp.data.delimited import SEPARATORS, Lines, find_separator, rows_of
-from gencomp.data.messages import listed
+from gencomp.data.delimited import SEPARATORS, Lines, find_separator, in_blocks, split
+from gencomp.data.messages import listed, quoted
 from gencomp.data.options import FileOptions
 from gencomp.data.outline import Expected, outline
 from gencomp.data.table import Dialect, Table, as_text
@@ -46,6 +46,9 @@ def read_table(
             read = _read_sheet if suffix in (".xlsx", ".xlsm") else _read_text
             lines, dialect = read(path, options, dialect)
             table = outline(lines, options, expected, source=path.name, dialect=dialect)
+            table.notes += [f"{path.name}: the sheet {quoted(dialect.sheet)} was read."] * bool(
+                dialect.sheet
+            )
     except DAMAGE as error:
         raise InputError(f"Cannot read {path}: {' '.join(str(error).split())[:600]}") from None
     if not table.grid.size:
@@ -68,7 +71,7 @@ def _read_text(path: Path, options: FileOptions, dialect: Dialect) -> tuple[Line
     # Excel reads UTF-8 only behind a byte-order mark, which it wrote itself or never needed.
     is_plain = content[:3] == text[:3].encode()[:3] and decoded.original_encoding == "utf-8"
     dialect = dialect._replace(separator=separator, encoding="utf-8" if is_plain else "utf-8-sig")
-    return Lines.of(rows_of(text, separator, options.quotes)), dialect
+    return Lines.of(split(text, separator, options.quotes)), dialect
 
 
 def _read_sheet(path: Path, options: FileOptions, dialect: Dialect) -> tuple[Lines, Dialect]:
@@ -79,13 +82,20 @@ def _read_sheet(path: Path, options: FileOptions, dialect: Dialect) -> tuple[Lin
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs state them wrongly
-        filled = [sheet.title for sheet in book.worksheets if any(map(any, sheet.values))]
-        name = options.sheet or (filled or book.sheetnames)[0]
-        if name not in book.sheetnames or (len(filled) > 1 and not options.sheet):
-            raise InputError(f"set data.sheet to one of {listed(filled)}.")
-        rows = [[*map(as_text, row)] for row in book[name].values]
+        sheets = {
+            sheet.title: [[*map(as_text, row)] for row in sheet.values]
+            for sheet in book.worksheets
+            if options.sheet in (None, sheet.title)
+        }
+    # A sheet of notes is far smaller than one that holds a table.
+    sizes = {name: sum(sum(map(bool, row)) for row in rows) for name, rows in sheets.items()}
+    tables = [name for name, size in sizes.items() if size >= max(sizes.values()) / 10]
+    if len(tables) != 1:
+        raise InputError(f"set data.sheet to one of {listed(tables or book.sheetnames)}.")
+    rows, dialect = sheets[tables[0]], dialect._replace(sheet=tables[0] * (len(sheets) > 1))
     width = max(map(len, rows), default=0)  # a sheet leaves out the empty cells that end a row
-    return Lines.of(enumerate((row + [""] * (width - len(row)) for row in rows), 1)), dialect
+    padded = (row + [""] * (width - len(row)) for row in rows)
+    return Lines.of(in_blocks(enumerate(padded, 1))), dialect
 
 
 def _read_parquet(path: Path) -> tuple[pd.DataFrame, pa.Schema]:

@@ -22,6 +22,7 @@ class Dialect(NamedTuple):
     separator: str = ""
     decimal: str | None = None  # the user's word for it, if any
     encoding: str = "utf-8"
+    sheet: str = ""  # the one that was chosen among several
     types: pa.Schema | None = None  # of a Parquet file
 
 
