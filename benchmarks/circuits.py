@@ -68,14 +68,17 @@ def spn(trained, data):
 
 def deep_spn(trained, data):
     """Ours is an epoch of EM; cirkit has none, and its Adam step makes the same two passes."""
-    peer, batch = checked_copy(trained, data.rows.test[:64]), data.rows.test[: trained.batch_size]
+    peer, batch = (
+        checked_copy(trained, data.rows.test[:64]),
+        data.rows.test[: trained.options.batch_size],
+    )
     theirs = adam_epoch(peer, lambda x: -peer(x.long()).mean(), batch, data)
     yield "deep_spn epoch", epoch_seconds(trained, data, epochs=2), {"cirkit": theirs}
 
 
 def rat_classifier(data):
     model = gencomp.fit(gencomp.RATClassifier(epochs=1), data, accelerator="cpu")
-    peer, size = checked_copy(model, data.rows.test[:64]), model.batch_size
+    peer, size = checked_copy(model, data.rows.test[:64]), model.options.batch_size
 
     def loss(x):
         return torch.nn.functional.cross_entropy(peer(x.long())[:, 0], data.test.labels[:size])

@@ -6,7 +6,7 @@ import time
 import torch
 from lightning.pytorch import Callback
 
-from gencomp.training import train
+from gencomp.models.training import train
 
 
 def now():

@@ -13,8 +13,7 @@ import torch
 
 import gencomp
 from benchmarks.timing import median_seconds, now
-from gencomp.models.families import family_named
-from gencomp.models.options import BUILT_IN
+from gencomp.families import TRAINED_FROM_DATA, family_named
 
 WIDTHS, DENSITIES, ROWS, ASKED = (16, 200, 784, 5000), (0.02, 0.4), 2000, 100
 
@@ -106,7 +105,7 @@ def main():
     for width in [WIDTHS[0], *(map(int, sys.argv[1:]) if sys.argv[1:] else WIDTHS)]:
         for density in DENSITIES:
             rows, labels = made_up(width, density)
-            models = {name: family_named(name)(epochs=3) for name in BUILT_IN}
+            models = {name: family_named(name)(epochs=3) for name in TRAINED_FROM_DATA}
             for name in ("rbm", "bm"):
                 models[name] = family_named(name)(epochs=3, balancing_rounds=0)
             for name, model in models.items():

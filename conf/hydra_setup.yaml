@@ -12,4 +12,4 @@ hydra:
     subdir: .
   help:
     header: "gencomp: generative models of binary data, compared at one parameter count"
-    footer: "Set any key as key=value; null leaves it to the recipe. Sweep with -m key=a,b."
+    footer: "${model_help:${oc.select:model.family,null}}\nSet any key as key=value; auto or null leaves it to the recipe, and off switches it off. Sweep with -m key=a,b."

@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 run: ???      # a run's folder, or a saved model
+module: null  # FILE.CLASS, if the model is your own
 task: ???     # score, impute, sample, or for a classifier predict
 input: null   # a table; with task=sample, rows to complete
 output: ???   # .csv, .tsv, .xlsx, .parquet or .npy

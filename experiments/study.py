@@ -19,6 +19,7 @@ import torch
 from gencomp.evaluation.stored import EXAMPLES_FILE, RESULT_FILE, find_runs
 from gencomp.reporting import published as paper
 from gencomp.reporting.catalogue import catalogue
+from gencomp.reporting.study import FIGURES
 
 # Each part's presets in conf/experiment/. Parts share runs, which are trained once.
 PARTS = {
@@ -41,7 +42,7 @@ def call(command, *arguments):
 
 def missing_budgets(runs, full):
     """The `evaluate` arguments of each row of Table 7 that no run has yet."""
-    rows = paper.FIGURES[paper.FIGURES.quantity == "log_z.value"]
+    rows = FIGURES[FIGURES.quantity == "log_z.value"]
     for dataset in catalogue(find_runs(runs)):
         name = paper.paper_name(dataset)
         for place, row in enumerate(rows.itertuples()):

@@ -1,4 +1,4 @@
-"""Compare generative models of binary data at the same parameter count."""
+"""Compare generative models of binary and categorical data at the same parameter count."""
 
 import os
 from importlib import import_module
@@ -10,15 +10,20 @@ if TYPE_CHECKING:
     from gencomp.common.settings import InputError
     from gencomp.data.images import BinarizedMNIST
     from gencomp.data.table_data import TableData
-    from gencomp.models.bm import BM
-    from gencomp.models.circuit import Circuit
-    from gencomp.models.classifier import RATClassifier
-    from gencomp.models.deep_spn import DeepSPN
-    from gencomp.models.independent import Independent
-    from gencomp.models.mixture import Mixture
-    from gencomp.models.rbm import RBM
-    from gencomp.models.spns import RATSPN, SPN
+    from gencomp.families.bm.model import BM
+    from gencomp.families.circuit.model import Circuit
+    from gencomp.families.deep_spn.model import DeepSPN
+    from gencomp.families.independent.model import Independent
+    from gencomp.families.mixture.model import Mixture
+    from gencomp.families.module.model import Module
+    from gencomp.families.rat_classifier.model import RATClassifier
+    from gencomp.families.rat_spn.model import RATSPN
+    from gencomp.families.rbm.model import RBM
+    from gencomp.families.spn.model import SPN
+    from gencomp.jobs.rank import rank
     from gencomp.reporting.catalogue import results
+
+__version__ = "0.4.0"
 
 # Threads that spin for long while waiting halve our speed on a busy machine. OpenMP reads this
 # when torch loads it.
@@ -30,21 +35,24 @@ _HOMES = {
     "circuits.regions": ["Leaves", "Sums"],
     "data.images": ["BinarizedMNIST"],
     "data.table_data": ["TableData"],
-    "models.bm": ["BM"],
-    "models.circuit": ["Circuit"],
-    "models.classifier": ["RATClassifier"],
-    "models.independent": ["Independent"],
-    "models.mixture": ["Mixture"],
-    "models.rbm": ["RBM"],
-    "models.deep_spn": ["DeepSPN"],
-    "models.spns": ["RATSPN", "SPN"],
+    "families.bm.model": ["BM"],
+    "families.circuit.model": ["Circuit"],
+    "families.deep_spn.model": ["DeepSPN"],
+    "families.independent.model": ["Independent"],
+    "families.mixture.model": ["Mixture"],
+    "families.module.model": ["Module"],
+    "families.rat_classifier.model": ["RATClassifier"],
+    "families.rat_spn.model": ["RATSPN"],
+    "families.rbm.model": ["RBM"],
+    "families.spn.model": ["SPN"],
+    "jobs.rank": ["rank"],
     "reporting.catalogue": ["results"],
     "common.settings": ["InputError"],
 }
 __all__ = [
     "BM", "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent",
-    "InputError", "Leaves", "Mixture", "RATClassifier", "Sums", "TableData", "fit", "load",
-    "log_partition", "results", "save",
+    "InputError", "Leaves", "Mixture", "Module", "RATClassifier", "Sums", "TableData", "fit",
+    "load", "log_partition", "rank", "results", "save",
 ]  # fmt: skip
 
 

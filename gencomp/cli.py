@@ -17,14 +17,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gencomp.common.conf import CONF
 from gencomp.common.settings import InputError
+from gencomp.families import NAMES, options_of
+from gencomp.jobs import model_configs
 from gencomp.jobs.arguments import for_hydra, restore_columns
 from gencomp.jobs.failure import leave_error
 from gencomp.jobs.options import check
-
-PACKAGE = Path(__file__).parent
-# A wheel has the configs inside the package, and a checkout has them beside it.
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
 EXPECTED = (InputError, OmegaConfBaseException, FloatingPointError, OSError, MemoryError)
 
@@ -55,6 +54,7 @@ def command(name: str) -> Callable[[], None]:
 
     def main() -> None:
         os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us unprinted
+        model_configs.register()
         sys.argv[1:] = map(for_hydra, sys.argv[1:])
         try:
             hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")(job)()
@@ -103,6 +103,8 @@ def _complain(error: Exception) -> None:
     first, *details = str(error).splitlines() or [type(error).__name__]
     if unknown := re.match(r"Could not override '([\w.]+)'", first):
         first = f"there is no key {unknown[1]}." + _suggestion(unknown[1])
+        if unknown[1].startswith("model.") and "model=module" in sys.argv:
+            first = f"an option of your own class takes a plus: +{unknown[1]}=..."
     elif first.startswith("Missing mandatory value"):
         first = f"set {getattr(error, 'full_key', first)}=..."
     elif options := [line.strip() for line in details if line.startswith("\t") and "=" not in line]:
@@ -111,14 +113,14 @@ def _complain(error: Exception) -> None:
 
 
 def _suggestion(key: str) -> str:
-    known = set()
+    known = {f"model.{key}" for name in NAMES for key in options_of(name).model_fields}
     for path in CONF.rglob("*.yaml"):
-        prefix = f"{path.parent.name}." if path.parent.name in ("model", "data", "logger") else ""
+        prefix = {"data": "data.", "shared": "data.", "logger": "logger."}.get(path.parent.name, "")
         for name, value in OmegaConf.to_container(OmegaConf.load(path)).items():  # type: ignore[union-attr]
             known.add(f"{prefix}{name!s}")
             if isinstance(value, dict):
                 known.update(f"{prefix}{name!s}.{inner}" for inner in value)
-    close = difflib.get_close_matches(key, known | {"model", "data", "logger"}, n=1)
+    close = difflib.get_close_matches(key, (known | {"model", "data", "logger"}) - {"module"}, n=1)
     if close == [key]:
         return " It belongs to another model, data set or command."
     return f" Did you mean {close[0]}?" if close else ""

@@ -117,7 +117,9 @@ def test_gradient_from_expected_counts_equals_autograd(circuit, root, rows):
             region.weights = logits[-1].softmax(dim=1)
     circuit_values(root, rows).log().sum().backward()
     counts, _ = circuit.e_step(batch(rows).to(circuit.device))
-    gradients = circuit.parametrisation.gradient(counts, circuit.passes.table, circuit.leaf_logits)
+    gradients = circuit.parametrisation.gradient(
+        counts, circuit.passes.table, circuit.leaf_logits.detach()
+    )
     leaves, sums = (gradient.cpu() for gradient in gradients)
     for region, at, own in zip(
         children_first(root), circuit.layout.table_starts, logits, strict=True
@@ -183,7 +185,9 @@ def test_wrong_offsets_never_reach_a_kernel(tmp_path):
     whole, rng = torch.load(tmp_path / "model.ckpt"), np.random.default_rng(0)
     for _ in range(200):
         state = {name: tensor.clone() for name, tensor in whole["state_dict"].items()}
-        table = state[f"layout_{rng.choice(['regions', 'partitions', 'children', 'variables'])}"]
+        table = state[
+            f"distribution.layout_{rng.choice(['regions', 'partitions', 'children', 'variables'])}"
+        ]
         table.view(-1)[rng.integers(table.numel())] += rng.choice([-(2**40), -3, 2, 99, 2**40])
         torch.save(whole | {"state_dict": state}, tmp_path / "model.ckpt")
         with pytest.raises(InputError, match="does not fit its model"):
@@ -243,7 +247,8 @@ def test_spatial_leaves_are_shifted_seven_by_seven_patches():
             for places in map(set, np.divmod(leaf.variables, 28)):
                 assert any(places == {(start + i) % 28 for i in range(7)} for start in places)
         left = (torch.arange(784) % 28) < 14
-        hidden_counts.add(Circuit.from_regions(root).hidden_leaf_regions(left))
+        regions = Circuit.from_regions(root).leaf_regions()
+        hidden_counts.add((sum(bool(left[scope].all()) for scope in regions), len(regions)))
     assert hidden_counts == {(4, 16), (8, 16)}
 
 

@@ -20,7 +20,7 @@ Y = np.array(["ant", "bee", "cat"])[(X[:, 0] + X[:, 5]).long()]
 
 def as_regions(model):
     """The model's network with its numbers, and the logits that autograd can reach."""
-    root, logits = model.structure(X), []
+    root, logits = model.layout.root(), []
     for region, at in zip(children_first(root), model.layout.table_starts, strict=True):
         leaf = isinstance(region, Leaves)
         flat = (
@@ -28,7 +28,14 @@ def as_regions(model):
             if leaf
             else model.sum_logits[at - model.layout.n_leaf_entries :]
         )
-        own = flat[: region.n_parameters].view(region.width, -1).double().cpu().requires_grad_()
+        own = (
+            flat[: region.n_parameters]
+            .view(region.width, -1)
+            .detach()
+            .double()
+            .cpu()
+            .requires_grad_()
+        )
         setattr(
             region, *(("probabilities", own.sigmoid()) if leaf else ("weights", own.softmax(1)))
         )
@@ -50,8 +57,14 @@ def test_posterior_and_hybrid_gradient_equal_autograd(weight, device, monkeypatc
     cross_entropy = torch.nn.functional.cross_entropy(joint.log(), labels)
     (weight * cross_entropy - (1 - weight) * joint.sum(dim=1).log().mean() / 8).backward()
 
-    model.trainer = type("Still", (), {"optimizers": [type("Idle", (), {"step": int})]})
-    model.update(torch.Generator(device), replace(batch(rows), labels=labels).to(device))
+    idle = type("Idle", (), {"step": int})
+    with torch.no_grad():
+        model.fitting().update(
+            model.distribution,
+            idle,
+            replace(batch(rows), labels=labels).to(device),
+            torch.Generator(device),
+        )
     for leaf, at, own in logits[:-1]:
         first = at // 2 if leaf else at - model.layout.n_leaf_entries
         found = (model.leaf_logits if leaf else model.sum_logits).grad[first:][: own.numel()]

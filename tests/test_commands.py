@@ -11,10 +11,10 @@ from commands import TABLE, results
 from filelock import FileLock
 
 import gencomp
-from gencomp.cli import CONF
+from gencomp.families import TRAINED_FROM_DATA
 
 
-@pytest.mark.parametrize("model", sorted(path.stem for path in (CONF / "model").glob("*.yaml")))
+@pytest.mark.parametrize("model", TRAINED_FROM_DATA)
 def test_an_image_run_leaves_a_whole_folder(call, model):
     shown = call(f"run {TABLE} model={model} data.image_shape=[2,3] trainer.max_epochs=2")
     (result,), (folder,) = results(), Path("runs").iterdir()
@@ -44,7 +44,8 @@ def test_the_papers_recipe(call):
 def test_a_finished_run_is_reported_and_another_is_refused(call):
     first = call(f"run {TABLE} hydra.run.dir=mine")
     written = Path("mine/result.json").stat().st_mtime_ns
-    assert call(f"run {TABLE} hydra.run.dir=mine") == first
+    again = call(f"run {TABLE} hydra.run.dir=mine")
+    assert again.splitlines()[:-1] == first.splitlines()[:-1] and "Reused" in again
     call(f"run {TABLE} hydra.run.dir=mine seed=1", error="holds a different run")
     with FileLock("mine/.lock"):
         call(f"run {TABLE} hydra.run.dir=mine", error="Another process")
@@ -170,7 +171,7 @@ def test_a_mixed_table_is_compared_by_circuits_alone_and_imputed(call, table):
     table.assign(age=np.where(table.a == "Yes", 20, 60) + np.arange(200) % 7).to_csv(
         "votes.csv", index=False
     )
-    call(f"run {TABLE}", error="not mixed ('age')")
+    call(f"run {TABLE}", error="and not 'age'")
     call(f"compare {TABLE} models=[mixture,rat_spn] budget=300 seeds=[0,1]")
     assert {(r["model"], r["data"]["space"]) for r in results()} == {("rat_spn", "mixed")}
     (entry,) = json.loads(next(Path("runs").glob("comparison*.json")).read_text())

@@ -12,8 +12,9 @@ from gencomp.data.given import as_splits
 from gencomp.data.splits import Batches
 from gencomp.em import mixture
 from gencomp.em.loop import EM, ConvergenceWarning
-from gencomp.models.base import VALIDATION
-from gencomp.training import train
+from gencomp.families.mixture.distribution import BernoulliMixture
+from gencomp.fitting.base import VALIDATION
+from gencomp.models.training import train
 
 ROWS = clustered_rows(300, 10)
 
@@ -21,8 +22,8 @@ ROWS = clustered_rows(300, 10)
 def standalone(model, rows=ROWS):
     codes = batch(rows)
     model.prepare(as_splits(rows))
-    batches = Batches(codes, model.batch_size, model.seed)
-    return EM(model, rows, model.schedule, model.seed).run(batches.of_epoch)
+    batches = Batches(codes, model.options.batch_size, model.seed)
+    return EM(model, rows, model.fitting().schedule, model.seed).run(batches.of_epoch)
 
 
 @pytest.mark.parametrize(("n_components", "sharpness"), [(3, 1), (400, 8)], ids=["dense", "sparse"])
@@ -155,8 +156,8 @@ def test_an_epochs_time_includes_the_em_step_and_not_validation(monkeypatch):
         return tick
 
     monkeypatch.setattr(history, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
-    monkeypatch.setattr(Mixture, "e_step", ticking(1, Mixture.e_step))
-    monkeypatch.setattr(Mixture, "_log_prob", ticking(100, Mixture._log_prob))
+    monkeypatch.setattr(BernoulliMixture, "e_step", ticking(1, BernoulliMixture.e_step))
+    monkeypatch.setattr(Mixture, "likelihood", ticking(100, Mixture.likelihood))
     model, data = Mixture(epochs=3, tolerance=0, restarts=1), as_splits(ROWS, validation=ROWS)
     model.prepare(data)
     train(model, data, callbacks=[record := history.History(VALIDATION)])

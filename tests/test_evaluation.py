@@ -63,9 +63,12 @@ def finished(folder, validation, scores, ess=None, fingerprint="a"):
     np.save(folder / "test_scores.npy", np.array(scores))
     result = {
         "format": 1,
+        "options": {},
+        "seed": 0,
+        "seconds": {},
         "model": folder.name,
         "parameters": 1,
-        "data": {"name": "[bold]data", "fingerprint": fingerprint},
+        "data": {"name": "[bold]data", "space": "binary", "fingerprint": fingerprint},
         "validation": part(validation),
         "test": part(np.mean(scores)),
         "log_z": ess and LogPartition(0, 0.3, ess, "ais", reverse={"data": 0}).record(),

@@ -1,25 +1,25 @@
-"""The contract that every family with a config file keeps."""
+"""The contract that every family keeps."""
+
+import copy
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from lightning.pytorch import Trainer
-from omegaconf import OmegaConf
 from oracles import clustered_rows, fits, hide, posterior, states
 
 import gencomp
 from gencomp import InputError
 from gencomp.callbacks import resume
-from gencomp.cli import CONF
 from gencomp.data.given import as_splits
 from gencomp.data.splits import Parts, Splits
-from gencomp.models.energy import EnergyModel
-from gencomp.models.families import family_named
-from gencomp.training import train
+from gencomp.families import TRAINED_FROM_DATA, family_named
+from gencomp.models.capabilities import Normaliser
+from gencomp.models.training import train
 
 N, BUDGET = 7, 130
-FAMILIES = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
+FAMILIES = TRAINED_FROM_DATA
 GENERATIVE = {"rat_classifier": {"ce_weight": 0.0}}
 VARIANTS = [(name, GENERATIVE.get(name, {})) for name in FAMILIES]
 VARIANTS += [("spn", {"optimizer": "adam", "learning_rate": 0.03}), ("mixture", {"batch_size": 50})]
@@ -52,13 +52,36 @@ def test_probabilities_sum_to_one(model):
 
 
 def test_queries_equal_enumeration(model, monkeypatch):
-    monkeypatch.setattr(model, "effort", 3, raising=False)
+    monkeypatch.setattr(model.distribution, "effort", 3, raising=False)
     rows = torch.cat([hide(ROWS[:40], 0.5), ROWS[:1], torch.full((1, N), torch.nan)])
     joint = model.log_prob(states(N)).exp()
     evidence, posteriors = map(torch.stack, zip(*(posterior(joint, r) for r in rows), strict=True))
-    close = {"atol": 0.08 if isinstance(model, EnergyModel) else 1e-5, "rtol": 0}
+    close = {"atol": 0.08 if model.can(Normaliser) else 1e-5, "rtol": 0}
     torch.testing.assert_close(model.log_prob(rows), evidence.log(), **close)
     torch.testing.assert_close(model.marginals(rows).double(), posteriors @ states(N), **close)
+
+
+def test_calling_an_exact_model_gives_its_log_probability_and_the_true_gradient(model):
+    rows = hide(ROWS[:40], 0.3)
+    if model.can(Normaliser):
+        with pytest.raises(InputError, match="cannot give a differentiable"):
+            model(rows)
+        return
+    model, found = copy.deepcopy(model), model(rows).cpu()
+    torch.testing.assert_close(found, model.log_prob(rows), atol=1e-5, rtol=0)
+    gradients = torch.autograd.grad(model(rows).sum(), list(model.parameters()))
+    scores = []
+    with torch.no_grad():
+        # In proportion to each value, since a mean near 0 has a steep logarithm.
+        pairs = zip(model.parameters(), gradients, strict=True)
+        steps = [
+            1e-3 * slope.sign() * (value * (1 - value)).abs().clamp(max=1) for value, slope in pairs
+        ]
+        for sign in (1, -2):
+            torch._foreach_add_(list(model.parameters()), steps, alpha=sign)
+            scores.append(float(model.log_prob(rows).sum()))
+    expected = sum(float((a * b).sum()) for a, b in zip(steps, gradients, strict=True))
+    assert (scores[0] - scores[1]) / 2 == pytest.approx(expected, rel=0.05)
 
 
 def test_samples_fit_and_follow_their_seed(model):
@@ -193,28 +216,6 @@ def test_a_plain_lightning_trainer_works(make, tmp_path):
     trainer.fit(model, DATA)
     trainer.save_checkpoint(tmp_path / "a.ckpt")
     assert same_weights(type(model).load_from_checkpoint(tmp_path / "a.ckpt"), model)
-
-
-@pytest.mark.parametrize("name", FAMILIES)
-def test_the_config_file_lists_the_options(name):
-    config = OmegaConf.load(CONF / "model" / f"{name}.yaml")
-    shared = [OmegaConf.load(CONF / "model" / f"{d}.yaml") for d in config.pop("defaults", [])[:-1]]
-    listed = set(OmegaConf.merge(config, *shared)) | {"epochs", "batch_size", "patience"}
-    assert listed == {"family", *family_named(name).options_class.model_fields}
-
-
-def test_the_papers_sizes():
-    data = gencomp.BinarizedMNIST("fashion")
-    few = Splits(data.parts._replace(train=data.train[:1000]))
-    expected = {"independent": 784, "mixture": 628_000, "spn": 706_800, "rbm": 707_284}
-    expected["bm"] = 707_664
-    models = {name: family_named(name)() for name in (*expected, "deep_spn", "rat_spn")}
-    for model in models.values():
-        model.prepare(few)
-    assert {name: models[name].n_parameters for name in expected} == expected
-    assert models["spn"].node_counts() == {"sum": 3601, "product": 47_040, "leaf": 188_160}
-    assert 690_000 < models["deep_spn"].n_parameters <= 707_664
-    assert models["rat_spn"].n_parameters == 674_880
 
 
 def test_early_stopping_returns_the_best_weights():

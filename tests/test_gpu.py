@@ -8,10 +8,10 @@ from test_families import FAMILIES
 import gencomp
 from gencomp.callbacks import resume
 from gencomp.data.given import as_splits
-from gencomp.models import descent
-from gencomp.models.energy import EnergyModel
-from gencomp.models.families import family_named
-from gencomp.training import train
+from gencomp.families import family_named
+from gencomp.fitting import gradient
+from gencomp.models.capabilities import Normaliser
+from gencomp.models.training import train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -34,7 +34,7 @@ def test_a_checkpoint_scores_the_same_on_either_device(name, tmp_path):
         loaded = gencomp.load(tmp_path, accelerator)
         assert loaded.device.type == accelerator.replace("gpu", "cuda")
         found.append(loaded.likelihood(hide(ROWS[1000:], 0.002)))
-    error = 4 * sum(own.log_z_error for own in found) + 0.03 * isinstance(model, EnergyModel)
+    error = 4 * sum(own.log_z_error for own in found) + 0.03 * model.can(Normaliser)
     assert found[0].mean == pytest.approx(found[1].mean, abs=error + 1e-4)
 
 
@@ -50,7 +50,7 @@ def test_a_checkpoint_scores_the_same_on_either_device(name, tmp_path):
 )
 def test_replayed_updates_equal_plain_ones(name, options, monkeypatch):
     train(replayed := prepared(name, **options), DATA)
-    monkeypatch.setattr(descent, "Replay", lambda function, generator: function)
+    monkeypatch.setattr(gradient, "Replay", lambda function, generator: function)
     train(plain := prepared(name, **options), DATA)
     torch.testing.assert_close(replayed.state_dict(), plain.state_dict(), atol=1e-5, rtol=0)
 
@@ -63,5 +63,5 @@ def test_training_resumes_on_the_other_device(name, devices, tmp_path, monkeypat
         half := prepared(name), DATA, tmp_path / "last.ckpt", max_epochs=2, accelerator=devices[0]
     )
     train(whole := prepared(name), DATA, tmp_path / "last.ckpt", accelerator=devices[1])
-    assert whole.trainer.current_epoch == 4 and whole.likelihood(ROWS).rows.isfinite().all()
+    assert whole.options.epochs == 4 and whole.likelihood(ROWS).rows.isfinite().all()
     assert not torch.equal(*(next(model.parameters()).cpu() for model in (half, whole)))

@@ -75,6 +75,13 @@ def test_a_gaussian_circuit_integrates_to_one_in_the_users_units(fitted):
     assert far.isfinite().all() and far.max() < -1e4
 
 
+def test_the_gradient_with_respect_to_real_values(fitted):
+    model, x, step = fitted(REAL, "real"), torch.tensor(REAL[:5], requires_grad=True), 0.01
+    model(x).sum().backward()
+    above, below = (model.log_prob(REAL[:5] + np.array([sign * step, 0])) for sign in (1, -1))
+    torch.testing.assert_close(x.grad[:, 0], (above - below) / (2 * step), atol=2e-3, rtol=0)
+
+
 def test_a_categorical_circuit_sums_to_one(fitted):
     model = fitted(CATEGORIES, "categorical")
     states = torch.tensor(list(itertools.product(range(3), range(4), range(2))))
@@ -102,7 +109,7 @@ def test_a_mixed_table_is_saved_with_its_meaning(tmp_path):
     assert (filled["colour"][0], filled["size"][0]) == ("blue", pytest.approx(116, abs=2))
     with pytest.raises(InputError, match=r"'pink' \(row 1\), and the model knows only"):
         loaded.log_prob(row.assign(colour="pink"))
-    with pytest.raises(InputError, match="takes binary data, not mixed"):
+    with pytest.raises(InputError, match="takes binary variables, and not 'size'"):
         gencomp.fit(gencomp.RBM(), table, space="mixed")
 
 

@@ -17,10 +17,12 @@ import gencomp
 from gencomp import RBM
 from gencomp.data.given import as_splits
 from gencomp.gibbs.machine import Machine
-from gencomp.models.contrastive import PAPER
+from gencomp.models.recipes import Recipe
+from gencomp.models.training import train
 from gencomp.partition.balancing import rebalanced
 from gencomp.partition.enumeration import exact_log_partition
-from gencomp.training import train
+
+PAPER = Recipe.named("paper").presets["any"]["rbm"]
 
 
 def far_apart_modes(lead, n=30):
@@ -120,7 +122,7 @@ def test_the_validation_curve_follows_the_true_log_z():
 
     class Watch(Callback):
         def on_validation_end(self, trainer, model):
-            gaps.append(model.running_log_z - exact_log_partition(model.machine))
+            gaps.append(model._fitting.annealing.log_z - exact_log_partition(model.machine))
 
     class Watched(RBM):
         def configure_callbacks(self):

@@ -6,7 +6,7 @@ from scipy import special, stats
 from test_families import FAMILIES, GENERATIVE
 
 import gencomp
-from gencomp.models.families import family_named
+from gencomp.families import family_named
 
 SPACES = {
     "binary": [2] * 6,
@@ -46,8 +46,8 @@ class TwoClasses:
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_known_distribution_is_recovered(name, space):
     family, options = family_named(name), GENERATIVE.get(name, {})
-    if family.binary_only and space != "binary":
-        with pytest.raises(gencomp.InputError, match="takes binary data"):
+    if "real" not in family.kinds and space != "binary":
+        with pytest.raises(gencomp.InputError, match="takes binary variables"):
             gencomp.fit(family(), TwoClasses(SPACES[space]).sample(50, 0)[0], space=space)
         return
     if name == "rat_classifier":

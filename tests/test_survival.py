@@ -13,7 +13,7 @@ from commands import TABLE, results
 
 import gencomp
 from gencomp.api import read_checkpoint
-from gencomp.models.rbm import RBM
+from gencomp.families.rbm.model import RBM
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
@@ -38,7 +38,11 @@ def test_a_diverged_run_names_the_cause_and_keeps_its_checkpoint(call, monkeypat
 
     monkeypatch.setattr(RBM, "on_train_epoch_start", spoil)
     call(f"run {TABLE} model=rbm hydra.run.dir=bad", error="lower the learning rate")
-    assert read_checkpoint(Path("bad/last.ckpt"))["state_dict"]["weights"].isfinite().all()
+    assert (
+        read_checkpoint(Path("bad/last.ckpt"))["state_dict"]["distribution.weights"]
+        .isfinite()
+        .all()
+    )
     assert "not finite" in Path("bad/error.txt").read_text() and not results(".")
 
 
@@ -76,6 +80,8 @@ def test_a_checkpoint_of_another_width_is_named(call, table):
     table.drop(columns="c").to_csv("narrow.csv", index=False)
     call("query run=model task=score input=narrow.csv output=a.csv", error="lacks the columns 'c'")
     checkpoint = torch.load("model/model.ckpt")
-    checkpoint["state_dict"]["means"] = checkpoint["state_dict"]["means"][:, 1:]
+    checkpoint["state_dict"]["distribution.means"] = checkpoint["state_dict"]["distribution.means"][
+        :, 1:
+    ]
     torch.save(checkpoint, "model/model.ckpt")
     call("query run=model task=sample output=a.csv", error="does not fit its model")

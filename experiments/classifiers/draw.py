@@ -11,8 +11,10 @@ import matplotlib
 import numpy as np
 import pandas as pd
 
-from gencomp.reporting.catalogue import TITLES
+from gencomp.reporting.study import STUDY
 from gencomp.reporting.style import SETTINGS, add_legend, panels
+
+TITLES = {dataset["name"]: dataset["title"] for dataset in STUDY["datasets"].values()}
 
 HISTOGRAMS = ["RAT-SPN, λ = 0.2", "RAT-SPN, λ = 1", "MLP", "Independent pixels"]
 

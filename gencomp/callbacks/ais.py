@@ -12,11 +12,13 @@ SWEEPS_LIKE_A_GRADIENT = 8  # what an update costs beside its sweeps
 
 
 class AnnealedImportanceSampling(Callback):
-    """Before each validation, sets the model's `running_log_z` for a tenth of training's work.
+    """Before each validation, estimates `log_z` for a tenth of training's work.
 
     Each estimate starts afresh. Chains carried from one epoch's weights to the next would be
     cheaper, but their errors add up: to hundreds of nats at the tuned learning rate.
     """
+
+    log_z: float | None = None
 
     def on_validation_start(self, trainer: Trainer, model: Any) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
@@ -24,6 +26,6 @@ class AnnealedImportanceSampling(Callback):
         updates = trainer.num_training_batches * (trainer.check_val_every_n_epoch or 1)
         work = updates * len(model.chains) * (model.options.k + SWEEPS_LIKE_A_GRADIENT)
         generator = stream(model.seed, "curve", trainer.global_step)
-        model.running_log_z = rough_log_partition(
+        self.log_z = rough_log_partition(
             model.machine, model.chain_rows, WORK_SHARE * work, generator
         )

@@ -1,8 +1,10 @@
 """The last stage of a Boltzmann machine's training."""
 
+from collections.abc import Callable
 from typing import Any
 
 from lightning.pytorch import Callback
+from torch import Tensor
 
 from gencomp.common.chunks import spread
 from gencomp.common.progress import progress_bar
@@ -14,14 +16,14 @@ from gencomp.partition.balancing import rebalanced
 class BalanceModes(Callback):
     """Correct the biases until the modes' shares match the data's, at most `rounds` times."""
 
-    def __init__(self, rounds: int) -> None:
-        self.rounds = rounds
+    def __init__(self, rounds: int, complete: Callable[..., Tensor]) -> None:
+        self.rounds, self.complete = rounds, complete  # which draws the rows' missing values
 
     def on_fit_end(self, trainer: Any, model: Any) -> None:
         model.to(trainer.strategy.root_device)  # Lightning has moved it to the CPU by now
         generator = stream(model.seed, "balance")
         rows = spread(trainer.datamodule.train, 20_000).to(model.device)
-        rows = model.completed(make_sampler(model.machine), rows, generator)
+        rows = self.complete(make_sampler(model.machine), rows, model.visible_rates, generator)
         for _ in progress_bar(range(self.rounds), "balancing modes", self.rounds):
             machine = rebalanced(model.machine, rows, generator)
             if machine is None:

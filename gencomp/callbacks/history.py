@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 
@@ -17,7 +18,7 @@ class History(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, model: LightningModule) -> None:
         if self.started is not None:
-            next(model.parameters()).flatten()[0].item()  # waits for the device
+            torch.zeros((), device=model.device).item()  # waits for the device
             self.state["seconds"].append(time.perf_counter() - self.started)
         self.started = None
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gencomp.common.chunks import chunks
 from gencomp.common.seeds import stream
-from gencomp.common.settings import InputError
+from gencomp.common.settings import UnsuitedError
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
 
@@ -28,7 +28,7 @@ def as_bits(rows: Batch, schema: Schema) -> Batch:
 def _pair_rates(rows: Batch) -> tuple[Tensor, Tensor]:
     """P(x_i = 1) and P(x_i = 1, x_j = 1). A missing value counts as its variable's rate."""
     if rows.shape[1] > MOST_VARIABLES:
-        raise InputError(
+        raise UnsuitedError(
             f"A graph is learned over at most {MOST_VARIABLES:,} variables; use random."
         )
     single = rows.rates(alpha=0)

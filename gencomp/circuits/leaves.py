@@ -89,6 +89,9 @@ class Bernoulli(Categorical):
         super().__init__(2)
         self.n_parameters = 1
 
+    def features(self, values: Tensor) -> Tensor:
+        return torch.stack([1 - values, values], dim=-1).nan_to_num()
+
     def table(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
         logits = parameters[..., 0].clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
         means = torch.view_as_real(torch.complex(-logits, logits)).sigmoid_()  # a fast interleave

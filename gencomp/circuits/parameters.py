@@ -47,13 +47,16 @@ class Parametrisation(nn.Module):
         return [part.view(count, -1) for part, count in parts]
 
     def table(self, leaf_parameters: Tensor, sum_logits: Tensor) -> Table:
-        entries = leaf_parameters.new_empty(sum(self.sizes))
-        leaves, weights = entries.split(self.sizes)
         families = zip(self.leaves.families, self._own(leaf_parameters), strict=True)
         means, log2s = zip(*(family.table(own) for family, own in families), strict=True)
+        if sum_logits.requires_grad:  # autograd cannot write into place
+            softmaxes = (logits.softmax(dim=1).flatten() for logits in self.sums(sum_logits))
+            return Table(torch.cat([self.leaves.join(means), *softmaxes]), self.leaves.join(log2s))
+        entries = leaf_parameters.new_empty(sum(self.sizes))
+        leaves, weights = entries.split(self.sizes)
         leaves.copy_(self.leaves.join(means))
-        for own, out in zip(self.sums(sum_logits), self.sums(weights), strict=True):
-            torch.softmax(own, dim=1, out=out)
+        for logits, out in zip(self.sums(sum_logits), self.sums(weights), strict=True):
+            torch.softmax(logits, dim=1, out=out)
         return Table(entries, self.leaves.join(log2s))
 
     def at_peaks(self, table: Table) -> Table:

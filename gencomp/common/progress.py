@@ -1,10 +1,23 @@
 """Progress bars with the time remaining."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
+
+_quiet = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quietly(quiet: bool = True) -> Iterator[None]:
+    token = _quiet.set(quiet or _quiet.get())
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
 
 
 def progress_bar(items: Iterable[Any] | None, name: str, total: int, done: int = 0) -> Any:
@@ -14,6 +27,7 @@ def progress_bar(items: Iterable[Any] | None, name: str, total: int, done: int =
         items,
         name,
         total,
+        disable=_quiet.get(),
         leave=False,
         initial=done,
         delay=max(1.0, seconds),

@@ -1,6 +1,8 @@
 """Random streams and fingerprints that depend on their inputs alone."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -25,3 +27,13 @@ def seed_of(*key: object) -> int:
 def stream(*key: object) -> torch.Generator:
     """The generator named by `key`. Naming one for each step leaves no state to save on resume."""
     return torch.Generator().manual_seed(seed_of(*key))
+
+
+@contextmanager
+def seeded_globally(device: torch.device, *key: object) -> Iterator[None]:
+    """For code that draws from torch's own generators. They are as before afterwards."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed_of(*key))
+        if device.type == "cuda":
+            torch.cuda.manual_seed(seed_of(*key))
+        yield

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 
 def user_path(path: str | Path) -> Path:
@@ -22,6 +22,10 @@ class InputError(ValueError):
     """A setting, file or array is wrong. The message says what to change."""
 
 
+class UnsuitedError(InputError):
+    """The model cannot take this data or budget, or answer this question."""
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -32,13 +36,10 @@ class Settings(BaseModel):
             return cls(**{key: value for key, value in values.items() if value is not None})
         except ValidationError as error:
             fault = error.errors()[0]
+            if not fault["loc"]:  # a check of the whole, which names the key itself
+                raise InputError(fault["msg"].removeprefix("Value error, ")) from None
             key, problem = str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
             if fault["type"] == "extra_forbidden":
                 close = difflib.get_close_matches(key, cls.model_fields, n=1)
                 problem = "no such setting" + (f"; did you mean {close[0]}?" if close else "")
             raise InputError(f"{prefix}{key}={values.get(key)}: {problem}") from None
-
-
-def later_option(default: Any) -> Any:
-    """Runs are named by their options, so a new one is written down only when it is changed."""
-    return Field(default, exclude_if=lambda value: value == default)

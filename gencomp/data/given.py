@@ -1,11 +1,14 @@
 """What `gencomp.fit` is given, as splits."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
+from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
 
 from gencomp.common.settings import InputError
 from gencomp.data.arrays import Coded, as_array, as_rows, read_codes, sizes_in
@@ -17,10 +20,21 @@ from gencomp.rows.schema import Schema
 
 
 def as_splits(
-    x: Any, y: Any = None, validation: Any = None, array_space: str = "binary", **columns: Any
+    x: Any,
+    y: Any = None,
+    validation: Any = None,
+    labelled: bool | None = None,
+    schema: Schema | None = None,
+    **columns: Any,
 ) -> Splits:
-    """`columns` are `ColumnOptions`. `array_space` serves where an array's is not among them."""
+    """`columns` are `ColumnOptions`. With a `schema`, a trained model's, rows are read by that.
+
+    `labelled` says that the rows are a classifier's, whose arrays may hold any numbers.
+    """
     options = ColumnOptions.parse(columns)
+    labelled = y is not None if labelled is None else labelled
+    if isinstance(x, str | os.PathLike):
+        raise InputError("To read a file, pass gencomp.TableData(path).")
     if isinstance(x, Splits):
         if validation is not None or options.model_fields_set:
             raise InputError("This DataModule brings its own validation rows and schema.")
@@ -28,14 +42,48 @@ def as_splits(
     if isinstance(x, LightningDataModule):
         x.prepare_data()
         x.setup("fit")
-        batches = [b if isinstance(b, list | tuple) else [b] for b in x.train_dataloader()]
-        x, *labelled = map(torch.cat, zip(*batches, strict=True))
-        y = labelled[0] if labelled and labelled[0].ndim == 1 else y
+        if validation is None and type(x).val_dataloader is not LightningDataModule.val_dataloader:
+            validation = _as_loader(x.val_dataloader())
+        x = _as_loader(x.train_dataloader())
+    if isinstance(x, DataLoader):
+        x, its_labels = _loaded(x)
+        y = its_labels if y is None else y
     held_out_y = None
-    if isinstance(validation, tuple) and len(validation) == 2 and _is_rows(validation[0]):
+    if isinstance(validation, DataLoader):
+        validation, held_out_y = _loaded(validation)
+    elif isinstance(validation, tuple) and len(validation) == 2 and _is_rows(validation[0]):
         validation, held_out_y = validation
-    parts = _read([x] if validation is None else [x, validation], options, array_space)
-    return Splits(parts if y is None else _labelled(parts, y, held_out_y))
+    given = [x] if validation is None else [x, validation]
+    if schema:
+        parts = _parts([as_batch(rows, schema) for rows in given], schema)
+    else:
+        parts = _read(given, options, "mixed" if labelled else "binary")
+    return Splits(_labelled(parts, y, held_out_y) if labelled and y is not None else parts)
+
+
+def as_rows_and_labels(batch: Any) -> tuple[Any, Any]:
+    """What a DataLoader gives: rows, or a list of rows and perhaps labels."""
+    if isinstance(batch, Mapping):
+        raise InputError("A DataLoader must give rows, or pairs of rows and labels; not a dict.")
+    rows, *more = batch if isinstance(batch, list | tuple) else [batch]
+    return rows, more[0] if more and np.ndim(more[0]) == 1 else None
+
+
+def _as_loader(batches: Any) -> DataLoader[Any]:
+    listed: Any = batches if isinstance(batches, DataLoader) else list(batches)
+    return listed if listed is batches else DataLoader(listed, batch_size=None)
+
+
+def _loaded(loader: DataLoader[Any]) -> tuple[Any, Any]:
+    """All its rows and labels. Shuffling is undone, so that the seed alone orders the batches."""
+    sampler = loader.sampler
+    is_shuffled = isinstance(sampler, RandomSampler) and sampler.num_samples == len(
+        sampler.data_source
+    )
+    if loader.batch_size and (is_shuffled or isinstance(sampler, SequentialSampler)):
+        loader = DataLoader(loader.dataset, loader.batch_size, collate_fn=loader.collate_fn)
+    rows, labels = zip(*map(as_rows_and_labels, loader), strict=True)
+    return torch.cat(rows), None if labels[0] is None else np.concatenate(labels)
 
 
 def _is_rows(value: Any) -> bool:

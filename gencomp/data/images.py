@@ -27,6 +27,7 @@ class BinarizedMNIST(Splits):
     def __init__(self, name: str = "fashion", **options: Any) -> None:
         self.options = ImageOptions.parse({"name": name, **options}, "data.")
         super().__init__(name=name)
+        self.presets = ("images", name, *[f"grey_{name}"] * (self.options.space == "grey"))
 
     def read(self) -> Parts:
         options = self.options

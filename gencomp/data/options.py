@@ -74,9 +74,12 @@ class InputOptions(FileOptions):
     missing: Annotated[dict[str, Texts], BeforeValidator(_by_column)] = Field(default_factory=dict)
 
 
-class TableOptions(FileOptions, ColumnOptions):
+class SplitOptions(Settings):
+    held_out: float = Field(0.15, gt=0, lt=0.5)  # the share of each split that is not given
+    split_seed: int = Field(0, ge=0, lt=2**32)
+
+
+class TableOptions(FileOptions, ColumnOptions, SplitOptions):
     path: AbsolutePath
     valid_path: AbsolutePath | None = None
     test_path: AbsolutePath | None = None
-    held_out: float = Field(0.15, gt=0, lt=0.5)  # the share of each split that has no file
-    split_seed: int = Field(0, ge=0, lt=2**32)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
@@ -13,6 +13,8 @@ from torch import Tensor
 from gencomp.common.seeds import digest, stream
 from gencomp.common.settings import InputError
 from gencomp.data.arrays import Coded
+from gencomp.data.cache import split_order
+from gencomp.data.options import SplitOptions
 from gencomp.data.summary import Summary, summarise
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
@@ -29,6 +31,23 @@ class Parts(NamedTuple):
     notes: Sequence[str] = ()
 
 
+def with_held_out(parts: Parts, options: SplitOptions) -> Parts:
+    """Validation and test rows, where there are none, come out of the training rows."""
+    lacking = [name for name in ("validation", "test") if not len(getattr(parts, name))]
+    if not lacking:
+        return parts
+    n_rows = len(parts.train)
+    each = max(1, round(options.held_out * n_rows))
+    sizes = [n_rows - each * len(lacking), *[each] * len(lacking)]
+    if sizes[0] < 1:
+        raise InputError(f"The data has {n_rows} row(s), too few to hold any out.")
+    pieces = zip(
+        ["train", *lacking], split_order(n_rows, options.split_seed).split(sizes), strict=True
+    )
+    split: dict[str, Any] = {name: parts.train[rows] for name, rows in pieces}
+    return parts._replace(**split)
+
+
 class Rows(NamedTuple):
     """The splits as tensors of codes, with NaN for a gap. Any query takes them."""
 
@@ -42,6 +61,7 @@ class Splits(LightningDataModule):
     """Holds the given parts. A subclass may leave them out and `read` its own on first use."""
 
     name: str
+    presets: tuple[str, ...] = ()  # the sections of a recipe that are about this data
 
     def __init__(self, parts: Parts | None = None, name: str = "array") -> None:
         super().__init__()
@@ -70,6 +90,11 @@ class Splits(LightningDataModule):
             part if part.has_gaps else replace(part, observed=None) for part in parts[:3]
         )
         return parts._replace(train=train, validation=validation, test=test)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What it takes to read the data again, if it came from files."""
+        return dict(self.options.model_dump(mode="json")) if hasattr(self, "options") else {}
 
     @property
     def train(self) -> Batch:
@@ -119,8 +144,10 @@ class Splits(LightningDataModule):
         return Batches(rows, size, getattr(model, "seed", 0), self.trainer)
 
     def train_dataloader(self) -> "Batches":
-        model = self.trainer.lightning_module if self.trainer else None
-        return self._batches(self.train, getattr(model, "batch_size", 64))
+        model: Any = self.trainer.lightning_module if self.trainer else None
+        return self._batches(
+            self.train, model.options.batch_size if hasattr(model, "options") else 64
+        )
 
     def val_dataloader(self) -> "Batches":
         return self._batches(self.validation)

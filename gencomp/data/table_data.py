@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from gencomp.common.settings import InputError
-from gencomp.data.cache import split_order
 from gencomp.data.cells import number
 from gencomp.data.coding import Coding
 from gencomp.data.kinds import SchemaFinder
@@ -18,7 +17,7 @@ from gencomp.data.messages import listed
 from gencomp.data.options import ColumnOptions, TableOptions
 from gencomp.data.outline import Expected
 from gencomp.data.reading import read_table
-from gencomp.data.splits import Parts, Splits
+from gencomp.data.splits import Parts, Splits, with_held_out
 from gencomp.data.table import Table
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema, Variable
@@ -54,7 +53,8 @@ class TableData(Splits):
         batches, schema, left_out, notes = read_tables(tables, options, self.given_schema)
         parts = dict(zip(paths, batches, strict=True))
         _refuse_copies(parts, paths)
-        return Parts(*self._split(parts), schema, left_out, notes)
+        train, validation, test = (parts.get(part, batches[0][:0]) for part in KEYS)
+        return with_held_out(Parts(train, validation, test, schema, left_out, notes), options)
 
     def _paths(self) -> dict[str, Path]:
         """A folder stands for the benchmark triple in it: NAME.train.*, .valid.* and .test.*."""
@@ -67,20 +67,6 @@ class TableData(Splits):
                     raise InputError(f"{options.path} needs one file named NAME.{part}.SUFFIX.")
                 paths[part] = found[0] if given in (None, options.path) else given
         return {part: path for part, path in paths.items() if path}
-
-    def _split(self, parts: dict[str, Batch]) -> tuple[Batch, Batch, Batch]:
-        options = self.options
-        if lacking := [part for part in ("valid", "test") if part not in parts]:
-            rows = parts["train"]
-            each = max(1, round(options.held_out * len(rows)))
-            sizes = [len(rows) - each * len(lacking), *[each] * len(lacking)]
-            if sizes[0] < 1:
-                raise InputError(f"{options.path} has {len(rows)} row(s), too few to hold any out.")
-            pieces = split_order(len(rows), options.split_seed).split(sizes)
-            parts |= {
-                part: rows[own] for part, own in zip(["train", *lacking], pieces, strict=True)
-            }
-        return parts["train"], parts["valid"], parts["test"]
 
 
 def read_tables(

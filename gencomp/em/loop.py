@@ -85,6 +85,7 @@ class EM:
             epoch += 1
         return self.progress
 
+    @torch.no_grad()
     def step(self, batch: Batch) -> float:
         """Move the running counts toward the batch's, and maximise. Return its mean log p."""
         progress, schedule, n_rows = self.progress, self.schedule, len(self.rows)
@@ -117,6 +118,7 @@ class EM:
         )
         return float(log_prob.mean())
 
+    @torch.no_grad()
     def end_epoch(self) -> None:
         progress, schedule = self.progress, self.schedule
         objectives = progress.objectives
@@ -142,3 +144,11 @@ class EM:
                 f"EM had not converged after {schedule.epochs} epochs; raise epochs or tolerance."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+    def keep_best(self) -> None:
+        """After a stop within a restart, go back to an earlier one that was better."""
+        progress = self.progress
+        if progress.best_state and progress.best_objective > max(
+            progress.objectives, default=-math.inf
+        ):
+            self.learner.load_state_dict(progress.best_state)

@@ -15,7 +15,7 @@ EMPTY = 1e-3  # rows' worth of responsibility
 
 class Components:
     def __init__(self, log_weights: Tensor, means: Tensor) -> None:
-        self.log_off = means.neg().log1p_().T  # (variables, components)
+        self.log_off = means.neg().log1p().T  # (variables, components)
         self.logits = (means.log().T - self.log_off).contiguous()
         self.bias = log_weights + self.log_off.sum(dim=0)
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from gencomp.common.chunks import chunks
 from gencomp.common.progress import progress_bar
-from gencomp.models.base import Model
-from gencomp.models.circuit import Circuit
+from gencomp.models.capabilities import LeafRegions, MaxProduct
+from gencomp.models.model import Model
 from gencomp.rows.batch import Batch
 
 
@@ -32,8 +32,10 @@ def error(
 
 def completion(model: Model[Any], rows: Batch, hidden: Tensor, name: str) -> dict[str, Any]:
     record: dict[str, Any] = {"marginals": error(model.marginals, rows, hidden, f"{name} mask")}
-    if max_product := getattr(model, "max_product", None):
-        record["max_product"] = error(max_product, rows, hidden)
-    if isinstance(model, Circuit) and hidden.ndim == 1:
-        record["hidden_leaf_regions"], record["leaf_regions"] = model.hidden_leaf_regions(hidden)
+    if model.can(MaxProduct):
+        record["max_product"] = error(model.max_product, rows, hidden)
+    if model.can(LeafRegions) and hidden.ndim == 1:
+        scopes, mask = model.require(LeafRegions).leaf_regions(), hidden.numpy()
+        record["hidden_leaf_regions"] = sum(bool(mask[scope].all()) for scope in scopes)
+        record["leaf_regions"] = len(scopes)
     return record

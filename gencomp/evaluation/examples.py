@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 
 from gencomp.evaluation.stored import COLUMNS, HIDDEN, WHITE
-from gencomp.models.base import Model
-from gencomp.models.energy import EnergyModel
-from gencomp.models.mixture import Mixture
-from gencomp.models.replicated import Replicated
+from gencomp.models import capabilities
+from gencomp.models.model import Model
 from gencomp.rows.batch import Batch
 
 LINES, REPLICAS_SHOWN = 4, 3
@@ -22,37 +20,34 @@ def make_examples(
     """Each array is (images, *image shape), from 0 to WHITE; `regions` numbers the leaf regions."""
     assert model.schema.image_shape is not None
     originals = rows[:COLUMNS]
-    images = {
-        "originals": originals.floats(),
-        "reconstruction": model.reconstruct(originals),
-        "samples": model.sample(COLUMNS * LINES, seed=model.seed),
-    }
-    for name, mask in masks.items():
+    images = {"originals": originals.floats()}
+    if model.can(capabilities.Reconstruction):
+        images["reconstruction"] = model.reconstruct(originals)
+    if model.can(capabilities.Sampling):
+        images["samples"] = model.sample(COLUMNS * LINES, seed=model.seed)
+    for name, mask in masks.items() if model.can(capabilities.Marginals) else ():
         shown = originals.hide(mask.expand(rows.shape)[:COLUMNS])
         images[f"observed-{name}"] = shown.floats()
         images[f"marginals-{name}"] = model.marginals(shown)
-    if isinstance(model, Mixture):  # the largest components
-        images["filters"] = model.means[model.log_weights.argsort(descending=True)]
-    if isinstance(model, EnergyModel):  # of the hidden units with the strongest weights
-        weights = model.weights.T[model.weights.norm(dim=0).argsort(descending=True)]
-        images["filters"] = 0.5 + 0.5 * weights / weights.abs().amax(dim=1, keepdim=True).clamp(
-            1e-9
-        )
+    if model.can(capabilities.Filters):
+        images["filters"] = model.require(capabilities.Filters).filters()
     levels = {
-        name: (own[: COLUMNS * LINES].cpu() * WHITE).round().nan_to_num(HIDDEN)
-        for name, own in images.items()
+        name: (means[: COLUMNS * LINES].cpu() * WHITE).round().nan_to_num(HIDDEN)
+        for name, means in images.items()
     }
-    if isinstance(model, Replicated):
-        levels["regions"] = _leaf_regions(model)
-    return {
-        name: own.byte().view(-1, *model.schema.image_shape).numpy() for name, own in levels.items()
-    }
+    if model.can(capabilities.LeafRegions):
+        scopes = model.require(capabilities.LeafRegions).leaf_regions()
+        levels["regions"] = _tilings(scopes, rows.shape[1])
+    shape = model.schema.image_shape
+    return {name: level.byte().view(-1, *shape).numpy() for name, level in levels.items()}
 
 
-def _leaf_regions(model: Replicated[Any]) -> Tensor:
-    scopes = model.layout.leaf_scopes()
-    each = len(scopes) // model.options.n_replicas
-    regions = torch.zeros(min(REPLICAS_SHOWN, model.options.n_replicas), model.n_variables)
-    for number, scope in enumerate(scopes[: each * len(regions)]):
-        regions[number // each, scope] = number % each % HIDDEN
-    return regions
+def _tilings(scopes: list[np.ndarray], n_variables: int) -> Tensor:
+    """Leaf regions come replica by replica, and each replica's cover the image once."""
+    tilings, covered, number = torch.zeros(REPLICAS_SHOWN, n_variables), 0, 0
+    for scope in scopes:
+        if covered < tilings.numel():
+            number = number + 1 if covered % n_variables else 0
+            tilings[covered // n_variables, scope] = number % HIDDEN
+            covered += len(scope)
+    return tilings[: covered // n_variables]

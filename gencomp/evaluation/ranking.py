@@ -1,13 +1,15 @@
 """Selection on validation rows, and ranking on test rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from gencomp.common.settings import InputError
 from gencomp.evaluation.stored import FinishedRun, is_trusted
+
+TIE = 2  # standard errors
 
 
 class Repeats(list[FinishedRun]):
@@ -43,21 +45,26 @@ def select(candidates: Sequence[FinishedRun]) -> FinishedRun:
     return max(candidates, key=lambda run: Repeats([run]).merit("validation"))
 
 
-def rank(models: Sequence[Repeats]) -> list[dict[str, Any]]:
+def rank(models: Collection[Repeats]) -> list[dict[str, Any]]:
     """Best first. Untrusted models come last, with no rank."""
     if len({run.result["data"]["fingerprint"] for runs in models for run in runs}) > 1:
         raise InputError("These runs saw different data or splits, so they cannot be ranked.")
-    ordered = sorted(models, key=Repeats.merit, reverse=True)
-    return [
-        {
-            "rank": place if runs.trusted else None,
-            "behind_best": difference(ordered[0], runs) if place > 1 and runs.trusted else None,
-            "folder": str(runs[0].folder),
-            "result": runs[0].result,
-            "seeds": {"test": runs.values(), "mean": runs.mean(), "spread": runs.spread},
-        }
-        for place, runs in enumerate(ordered, start=1)
-    ]
+    ordered, entries = sorted(models, key=Repeats.merit, reverse=True), []
+    for place, runs in enumerate(ordered, start=1):
+        gap = difference(ordered[0], runs) if place > 1 and runs.trusted else None
+        is_close = gap is None or gap["mean"] <= TIE * (gap["standard_error"] or 0)
+        entries.append(
+            {
+                "rank": place if runs.trusted else None,
+                "behind_best": gap,
+                "tied": runs.trusted and is_close,
+                "folder": str(runs[0].folder),
+                "reused": all(run.reused for run in runs),
+                "result": runs[0].result,
+                "seeds": {"test": runs.values(), "mean": runs.mean(), "spread": runs.spread},
+            }
+        )
+    return entries
 
 
 def difference(first: Repeats, second: Repeats) -> dict[str, Any]:

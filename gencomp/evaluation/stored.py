@@ -1,61 +1,123 @@
 """A finished run as it lies in its folder. Reading one needs no torch."""
 
 import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from gencomp.common.settings import InputError, user_path
+from gencomp.partition.result import LogPartition
 
 FORMAT = 2
 RESULT_FILE, SCORES_FILE, EXAMPLES_FILE = "result.json", "test_scores.npy", "examples.npz"
+EVALUATIONS = "evaluations"  # in a run's folder: its other results
+_DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, TokenError)
 COLUMNS, WHITE, HIDDEN = 12, 254, 255  # examples in a line, and their levels
 
 
 def is_trusted(result: dict[str, Any]) -> bool:
-    return result["log_z"] is None or bool(result["log_z"]["trusted"])
+    return "failure" not in result["test"] and bool((result["log_z"] or {}).get("trusted", True))
 
 
-def flattened(record: dict[str, Any], separator: str = ".") -> dict[str, Any]:
+def remarks(result: dict[str, Any]) -> list[str]:
+    """What speaks against a model's figure, other than its log Z, and what it cannot do."""
+    test, cannot = result["test"], " or ".join(result.get("cannot", ()))
+    texts = (test.get("failure"), test.get("caveat"), cannot and f"it cannot {cannot}")
+    return [text for text in texts if text]
+
+
+def flattened(
+    record: dict[str, Any], separator: str = ".", keep_lists: bool = False
+) -> dict[str, Any]:
     """A nested record's single values, under keys like `test.log_likelihood`."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
-            inside = flattened(value, separator).items()
-            flat |= {f"{key}{separator}{name}": own for name, own in inside}
-        elif not isinstance(value, list) and value is not None:
+            inside = flattened(value, separator, keep_lists).items()
+            flat |= {f"{key}{separator}{name}": inner for name, inner in inside}
+        elif (keep_lists or not isinstance(value, list)) and value is not None:
             flat[key] = value
     return flat
+
+
+class _Score(BaseModel):
+    log_likelihood: float
+    standard_error: float | None
+    kind: str
+
+
+class _Data(BaseModel):
+    name: str
+    space: str
+    fingerprint: str
+
+
+class _Result(BaseModel):
+    """What every reader of a result relies on."""
+
+    model: str
+    options: dict[str, Any]
+    data: _Data
+    parameters: int
+    validation: _Score
+    test: _Score
+    log_z: LogPartition | None
+    seed: int
+    seconds: dict[str, float]
+    completion: dict[str, dict[str, float | None]] = {}
+    curve: list[tuple[float, float]] = []
+    test_blocks: list[float] = []
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE:
+        raise InputError(f"{path} is damaged; delete it, and repeat its run.") from None
+
+
+def read_json(path: Path, needed: str) -> dict[str, Any]:
+    with _naming_damage(path):
+        content = json.loads(path.read_text(encoding="utf-8"))
+        return {needed: content[needed], **content}
 
 
 @dataclass
 class FinishedRun:
     folder: Path
+    reused: bool = False  # whether it was finished before the command that asks for it
 
     @cached_property
     def result(self) -> dict[str, Any]:
-        try:
-            result: dict[str, Any] = json.loads((self.folder / RESULT_FILE).read_text())
-            version = int(result["format"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self.folder / RESULT_FILE} is damaged; delete it.") from None
-        if version > FORMAT:
-            raise InputError(f"{self.folder} has format {version}; upgrade gencomp.")
+        result = read_json(path := self.folder / RESULT_FILE, "format")
+        if isinstance(result["format"], int) and result["format"] > FORMAT:
+            raise InputError(f"{self.folder} has format {result['format']}; upgrade gencomp.")
+        with _naming_damage(path):
+            _Result.model_validate(result)
+            if result["log_z"]:
+                LogPartition.from_record(result["log_z"])
         return result
 
     @cached_property
     def scores(self) -> np.ndarray | None:
         """Each test row's log-probability, if the folder still has them."""
-        path = self.folder / SCORES_FILE
-        return np.load(path) if path.exists() else None
+        with _naming_damage(path := self.folder / SCORES_FILE):
+            return np.load(path) if path.exists() else None
 
     @cached_property
     def examples(self) -> dict[str, np.ndarray]:
-        path = self.folder / EXAMPLES_FILE
-        return dict(np.load(path)) if path.exists() else {}
+        with _naming_damage(path := self.folder / EXAMPLES_FILE):
+            return dict(np.load(path)) if path.exists() else {}
 
 
 def find_runs(folder: Path) -> list[FinishedRun]:

@@ -1,79 +1,121 @@
 """Train every family on one split, select on validation, and rank on test."""
 
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from gencomp.common.settings import InputError
+from gencomp.api import model_named
+from gencomp.common.settings import InputError, UnsuitedError
 from gencomp.data.splits import Splits
 from gencomp.evaluation.ranking import Repeats, rank, select
-from gencomp.evaluation.stored import FinishedRun
+from gencomp.evaluation.stored import FinishedRun, flattened
 from gencomp.jobs.folder import identity, write_json
 from gencomp.jobs.logs import log_comparison
 from gencomp.jobs.options import Config, RunOptions
 from gencomp.jobs.run import Run, open_data
-from gencomp.models.base import Problem, UnsuitedError
-from gencomp.models.families import family_named
-from gencomp.reporting.report import write_report
+from gencomp.models.model import Model
+from gencomp.models.recipes import Recipe
 from gencomp.reporting.terminal import show_ranking
 
 BUDGET_DIVISORS = (1, 2, 4, 16)
 
 
 def main(config: Config, folder: Path | None) -> None:
+    from gencomp.reporting.report import write_report  # `rank` need not wait for Matplotlib
+
     names, overrides = config.pop("models"), config.pop("model")
     names = [names] if isinstance(names, str) else names
-    if stray := set(overrides) - set(names):
-        raise InputError(f"model.{stray.pop()}: expected +model.FAMILY.KEY for one of {names}.")
-    seeds = config.pop("seeds") or [config["seed"]]
-    if not isinstance(seeds, list) or len(set(seeds)) < len(seeds):
-        raise InputError(f"seeds={seeds}: expected a list of different seeds, as [0,1,2].")
-    config |= {"runs": str(folder or config["runs"]), "seed": seeds[0]}
+    models = [model_named(name, **options) for name, options in _options_by_name(names, overrides)]
+    seeds = checked_seeds(config.pop("seeds") or [config["seed"]])
+    config["runs"] = str(folder or config["runs"])
     data = open_data(config["data"])
-    families = {name: candidates(config, data, name, overrides.get(name, {})) for name in names}
-    if not any(families.values()):
-        raise InputError(f"No model of {names} suits this data and budget={config['budget']}.")
-    chosen = []
-    for runs in filter(None, families.values()):
-        best = select([_finish(own, data) for own in runs.values()])
-        others = (runs[best.folder] | {"seed": seed} for seed in seeds[1:])
-        chosen.append(Repeats([best, *(_finish(own, data) for own in others)]))
-    ranking = rank(chosen)
-    key = identity({}, *sorted(run.folder.name for runs in chosen for run in runs))
-    path = Path(config["runs"]) / f"comparison-{data.name}-{key[:8]}"
+    chosen, left_out = compare(
+        models, data, config, seeds, lambda line: print(line, file=sys.stderr)
+    )
+    ranking = rank(chosen.values())
+    key = identity(sorted(run.folder.name for runs in chosen.values() for run in runs))
+    path = RunOptions.of(config).runs / f"comparison-{data.name}-{key[:8]}"
     write_json(path.with_name(f"{path.name}.json"), ranking)
-    show_ranking(ranking)
-    page = write_report([run for runs in chosen for run in runs], path)
+    show_ranking(ranking, [*left_out.values()])
+    page = write_report(
+        [run for runs in chosen.values() for run in runs], path, [*left_out.values()]
+    )
     log_comparison(config, ranking, path)
     print(f"Saved in {path}.json; the report is {page}")
 
 
-def _finish(config: Config, data: Splits) -> FinishedRun:
-    run = Run(config, data)
-    size = f"{run.model.n_parameters:,} parameters"
-    print(f"{run.model.family}: {size}, in {run.folder}", file=sys.stderr)
-    return run.finish()
+def _options_by_name(names: list[str], overrides: Config) -> Iterator[tuple[str, Config]]:
+    """Hydra nests `+model.FILE.CLASS.KEY` at each dot."""
+    for key in flattened(overrides, keep_lists=True):
+        if not any(key.startswith(f"{name}.") for name in names):
+            raise InputError(f"model.{key}: expected +model.NAME.KEY for one of {names}.")
+    for name in map(str, names):
+        options = overrides
+        for part in name.split("."):
+            options = options.get(part, {})
+        yield name, options
 
 
-def candidates(config: Config, data: Splits, name: str, given: Config) -> dict[Path, Config]:
-    """What a family selects among, by folder: sizes within the budget, and smoothing."""
-    family = family_named(name)
-    problem = Problem.of(data, config["recipe"], RunOptions.of(config).budget)
-    budgets: list[int | None] = [max(1, problem.ceiling // divisor) for divisor in BUDGET_DIVISORS]
-    if problem.paper_sizes:
-        budgets = [None]
-    elif problem.recipe == "quick":
-        budgets = budgets[::2]
-    distinct: dict[Path, Config] = {}
-    for budget in budgets:
-        for alternative in family.alternatives(problem) if problem.recipe == "tuned" else [{}]:
-            candidate = config | {
-                "model": {"family": name, **alternative, **given},
-                "budget": budget,
-            }
+def checked_seeds(seeds: Any) -> list[int]:
+    if not isinstance(seeds, list | tuple | range) or len(set(seeds)) < len(seeds):
+        raise InputError(f"seeds={seeds}: expected a list of different seeds, as [0,1,2].")
+    return list(seeds)
+
+
+def compare(
+    models: list[Model[Any]],
+    data: Splits,
+    config: Config,
+    seeds: list[int],
+    say: Callable[[str], None],
+) -> tuple[dict[Model[Any], Repeats], dict[Model[Any], str]]:
+    """Each model's best candidate with every seed; and why the others are left out."""
+    config, chosen, left_out = config | {"seed": seeds[0]}, {}, {}
+
+    def finish(run: Run) -> FinishedRun:
+        finished = run.finish()
+        reused = " (reused)" * finished.reused
+        size = f"{finished.result['parameters']:,} parameters"
+        say(f"{run.model.name}: {size}, in {run.folder}{reused}")
+        return finished
+
+    planned = {}
+    for model in models:  # so that a wrong setting shows before any training
+        try:
+            planned[model] = _candidates(model, data, config)
+        except UnsuitedError as error:
+            left_out[model] = f"{model.name} is left out. {error}"
+    for model, candidates in planned.items():
+        tried, reasons = [], []
+        for candidate, settings in candidates:
             try:
-                distinct[Run(candidate, data).folder] = candidate
-            except UnsuitedError as error:
-                if not distinct and budget == budgets[0]:
-                    print(f"{name} is left out. {error}", file=sys.stderr)
-                break
-    return distinct
+                tried.append((finish(Run(candidate, data, settings)), candidate, settings))
+            except (UnsuitedError, FloatingPointError) as error:
+                reasons.append(error)
+        if not tried:
+            left_out[model] = f"{model.name} is left out. {reasons[0]}"
+            continue
+        best = select([finished for finished, *_ in tried])
+        _, candidate, settings = next(entry for entry in tried if entry[0] is best)
+        others = (finish(Run(candidate, data, settings | {"seed": seed})) for seed in seeds[1:])
+        chosen[model] = Repeats([best, *others])
+    if not chosen:
+        raise InputError(f"No model suits this data and budget. {' '.join(left_out.values())}")
+    return chosen, left_out
+
+
+def _candidates(model: Model[Any], data: Splits, config: Config) -> list[tuple[Model[Any], Config]]:
+    """What a family selects among: sizes within the budget, and its own search at each."""
+    recipe = Recipe.of(config)
+    problem = model.problem(data, recipe, RunOptions.of(config).budget)
+    divisors = BUDGET_DIVISORS if recipe.search else BUDGET_DIVISORS[::2]
+    budgets: list[int | None] = [max(1, problem.ceiling // divisor) for divisor in divisors]
+    if problem.has_preset_sizes:  # the user's own model has no preset, and is held to the ceiling
+        budgets = budgets[:1] if model.source else [None]
+    distinct: dict[Path, tuple[Model[Any], Config]] = {}
+    for budget in budgets:
+        for options in model.search(problem) if recipe.search else [{}]:
+            candidate, settings = model.unfitted(**options), config | {"budget": budget}
+            distinct.setdefault(Run(candidate, data, settings).folder, (candidate, settings))
+    return list(distinct.values())

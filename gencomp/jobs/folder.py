@@ -1,61 +1,105 @@
 """A run's folder: named by what it holds, and locked while in use."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import yaml
 from filelock import FileLock, Timeout
-from omegaconf import OmegaConf
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 
 from gencomp.common.files import atomic
 from gencomp.common.seeds import digest
 from gencomp.common.settings import InputError
+from gencomp.evaluation.stored import (
+    EVALUATIONS,
+    EXAMPLES_FILE,
+    RESULT_FILE,
+    SCORES_FILE,
+    FinishedRun,
+)
 from gencomp.jobs.failure import ERROR_FILE, leave_error
 from gencomp.jobs.options import Config
 
 CONFIG_FILE = "config.yaml"
-# Keys that change where things go or what is shown, and no result. Data is known by its content.
-INCIDENTAL = ("runs", "logger", "id")
-INCIDENTAL_FLAGS = ("enable_progress_bar", "log_every_n_steps")
+EVALUATED = ("pictures", EXAMPLES_FILE, SCORES_FILE, RESULT_FILE)  # the last marks it as whole
 
 
-def identity(config: Config, *data: object) -> str:
-    essential = {key: value for key, value in config.items() if key not in (*INCIDENTAL, "data")}
-    flags = config.get("trainer", {}).items()
-    essential["trainer"] = {key: value for key, value in flags if key not in INCIDENTAL_FLAGS}
-    return digest(json.dumps(essential, sort_keys=True, default=str), *data)
+def identity(settings: Any, *data: object) -> str:
+    return digest(json.dumps(settings, sort_keys=True, default=str), *data)
 
 
-def read_config(folder: Path) -> Config:
-    if not (folder / CONFIG_FILE).is_file():
+def read_config(folder: Path, *needed: str) -> Config:
+    path = folder / CONFIG_FILE
+    if not path.is_file():
         raise InputError(f"{folder} is not a run's folder: it has no {CONFIG_FILE}.")
-    config: Any = OmegaConf.to_container(OmegaConf.load(folder / CONFIG_FILE))
-    return dict(config)
+    try:
+        config = yaml.safe_load(path.read_text(encoding="utf-8"))
+    except (yaml.YAMLError, UnicodeError):
+        config = None
+    if not isinstance(config, dict) or not config.keys() >= {"id", *needed}:
+        raise InputError(f"{path} is damaged. The model itself still opens with query and load.")
+    return config
 
 
 @contextmanager
 def claim(folder: Path, config: Config, owned: tuple[str, ...] = ()) -> Iterator[None]:
     """Lock the folder for the run `config["id"]`, which will write the files `owned`."""
     folder.mkdir(parents=True, exist_ok=True)
+    # The jobs of a sweep over evaluation settings share one model, and take turns with it.
+    in_sweep = HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN
     try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
+        lock = FileLock(folder / ".lock").acquire(timeout=-1 if in_sweep else 0)
     except Timeout:
         raise InputError(f"Another process is working in {folder}.") from None
     with lock:
         if any((folder / name).exists() for name in (CONFIG_FILE, *owned)):
-            if not (folder / CONFIG_FILE).exists() or read_config(folder).get("id") != config["id"]:
-                raise InputError(f"{folder} holds a different run; choose another folder.")
-        else:
-            with atomic(folder / CONFIG_FILE) as partial:
-                OmegaConf.save(config, partial)
+            _require_same_run(folder, config)
+        with atomic(folder / CONFIG_FILE) as partial:  # anew, as the data may have moved
+            text = yaml.safe_dump(
+                json.loads(json.dumps(config)), sort_keys=False, allow_unicode=True
+            )
+            partial.write_text(text, encoding="utf-8")
         (folder / ERROR_FILE).unlink(missing_ok=True)
         try:
             yield
         except Exception as error:
             leave_error(error, folder)
             raise
+
+
+def _require_same_run(folder: Path, config: Config) -> None:
+    held = read_config(folder) if (folder / CONFIG_FILE).exists() else {}
+    if held.get("id") != config["id"]:
+        keys = ("version", "source", "fingerprint", "seed", "model")
+        changed = next((key for key in keys if held and held.get(key) != config.get(key)), None)
+        why = f", with another {changed}" if changed else ""
+        raise InputError(f"{folder} holds a different run{why}; choose another folder.")
+
+
+def bring_forward(folder: Path, is_wanted: Callable[[dict[str, Any]], bool]) -> bool:
+    """Put the wanted evaluation at the top of the folder, if there is one; shelve any other."""
+    if (folder / RESULT_FILE).exists():
+        result = FinishedRun(folder).result
+        if is_wanted(result):
+            return True
+        _move(EVALUATED, folder, folder / EVALUATIONS / identity(result)[:8])
+    for path in folder.glob(f"{EVALUATIONS}/*/{RESULT_FILE}"):
+        if is_wanted(FinishedRun(path.parent).result):
+            _move(EVALUATED, path.parent, folder)
+            path.parent.rmdir()
+            return True
+    return False
+
+
+def _move(names: tuple[str, ...], source: Path, target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        if (source / name).exists():
+            (source / name).replace(target / name)
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -8,10 +8,11 @@ from pydantic import ConfigDict, PositiveFloat, PositiveInt
 from gencomp.common.settings import Settings, UserPath
 from gencomp.data.options import ImageOptions, InputOptions, TableOptions
 from gencomp.evaluation.options import EvaluationOptions
-from gencomp.models.options import BUILT_IN
+from gencomp.families import options_of
 from gencomp.partition.options import PartitionOptions
 
 Config = dict[str, Any]
+TARGET = "_target_"  # the class of `model=module`
 
 
 class RunOptions(Settings):
@@ -28,6 +29,7 @@ class QueryOptions(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     run: UserPath
+    module: str | None = None
     task: Literal["score", "impute", "sample", "predict"]
     output: UserPath
     input: UserPath | None = None
@@ -54,5 +56,5 @@ def check(config: Config) -> None:
     for name, options in sections.items():
         options.parse(config.get(name, {}), f"{name}.")
     model = dict(config.get("model", {}))
-    if family := BUILT_IN.get(model.pop("family", "")):
-        family.parse(model, "model.")
+    if isinstance(family := model.pop("family", None), str):
+        options_of(family).given(model)

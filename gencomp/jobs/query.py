@@ -14,9 +14,7 @@ from gencomp.data.reading import read_table
 from gencomp.data.summary import describe
 from gencomp.data.writing import check_writable, write_table
 from gencomp.jobs.options import Config, QueryOptions
-from gencomp.models.base import Model
-from gencomp.models.classifier import RATClassifier
-from gencomp.models.energy import EnergyModel
+from gencomp.models.model import Model
 from gencomp.rows.batch import Batch
 
 
@@ -31,9 +29,8 @@ def main(config: Config, folder: Path | None) -> None:
         raise InputError("output is the input file; choose another name.")
     if output.exists() and not options.overwrite:
         raise InputError(f"{output} exists; choose another name or set overwrite=true.")
-    model = load(options.run, accelerator)
-    if isinstance(model, EnergyModel):
-        model.effort = options.effort
+    model = load(options.run, accelerator, options.module)
+    model.effort = options.effort
     coding = model.coding
     if source is None:
         frame = coding.decode(model.sample(options.n or 100, options.seed))
@@ -57,8 +54,6 @@ def _score(model: Model[Any], rows: Batch, answer: Answer, _: QueryOptions) -> p
 
 
 def _predict(model: Model[Any], rows: Batch, answer: Answer, _: QueryOptions) -> pd.DataFrame:
-    if not isinstance(model, RATClassifier):
-        raise InputError(f"task=predict needs a classifier, and this is a {model.family}.")
     probabilities = model.predict_proba(rows).numpy()
     columns = {"predicted": np.array(model.classes)[probabilities.argmax(axis=1)]}
     columns |= {f"p({name})": own for name, own in zip(model.classes, probabilities.T, strict=True)}
@@ -74,9 +69,7 @@ def _likelihoods(model: Model[Any], rows: Batch) -> dict[str, Any]:
 
 def _impute(model: Model[Any], rows: Batch, answer: Answer, options: QueryOptions) -> pd.DataFrame:
     if options.fill == "max_product":
-        if not hasattr(model, "max_product"):
-            raise InputError(f"fill=max_product: the {model.family} has no max-product.")
-        return answer.filled(rows, model.max_product(rows))  # type: ignore[operator]
+        return answer.filled(rows, model.max_product(rows))
     marginals: Tensor = model.marginals(rows)
     if options.fill == "likeliest":
         return answer.filled(rows, marginals)

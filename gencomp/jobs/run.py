@@ -1,6 +1,6 @@
 """Train one model, evaluate it, and save both in the run's folder."""
 
-import json
+import re
 import signal
 import time
 from pathlib import Path
@@ -10,33 +10,45 @@ import numpy as np
 import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from gencomp.api import MODEL_FILE, load, read_checkpoint, save
+import gencomp
+from gencomp.api import MODEL_FILE, load, model_named, read_checkpoint, save
 from gencomp.callbacks.history import History
 from gencomp.data.images import BinarizedMNIST
 from gencomp.data.splits import Splits
 from gencomp.evaluation.examples import make_examples
 from gencomp.evaluation.masks import make_masks
 from gencomp.evaluation.options import EvaluationOptions
-from gencomp.evaluation.record import likelihood_record, pixel_record
-from gencomp.evaluation.stored import EXAMPLES_FILE, RESULT_FILE, SCORES_FILE, FinishedRun
-from gencomp.jobs.folder import claim, identity, write_json
+from gencomp.evaluation.record import error_record, likelihood_record
+from gencomp.evaluation.stored import (
+    EXAMPLES_FILE,
+    RESULT_FILE,
+    SCORES_FILE,
+    FinishedRun,
+    read_json,
+)
+from gencomp.fitting.base import VALIDATION
+from gencomp.jobs.folder import bring_forward, claim, identity, write_json
 from gencomp.jobs.logs import log_result, open_logger
-from gencomp.jobs.options import Config, RunOptions
-from gencomp.models.base import VALIDATION
-from gencomp.models.energy import EnergyModel
-from gencomp.models.families import family_named
+from gencomp.jobs.options import TARGET, Config, RunOptions
+from gencomp.models.capabilities import Normaliser
+from gencomp.models.model import Model
+from gencomp.models.recipes import Recipe
+from gencomp.models.training import accelerator_for, make_trainer, train
 from gencomp.partition.options import PartitionOptions
 from gencomp.reporting.terminal import show_result
 from gencomp.rows.schema import Schema
-from gencomp.training import accelerator_for, make_trainer, train
 
 RESUME_FILE = "last.ckpt"
-FIT_FILE = "fit.json"  # what training adds to the result, until there is one
+FIT_FILE = "fit.json"  # what training adds to each result
+SHOWING_FLAGS = ("enable_progress_bar", "log_every_n_steps")  # they change no result
 
 
 def main(config: Config, folder: Path | None) -> None:
-    finished = Run(config, open_data(config["data"]), folder).finish()
-    show_result(finished.result, finished.folder)
+    options = dict(config["model"])
+    family = options.pop("family")
+    model = model_named(options.pop(TARGET, family), **options)
+    finished = Run(model, open_data(config["data"]), config, folder).finish()
+    show_result(finished)
 
 
 def open_data(options: Config, schema: Schema | None = None) -> Splits:
@@ -52,39 +64,49 @@ def open_data(options: Config, schema: Schema | None = None) -> Splits:
 
 
 class Run:
-    """Making one checks every setting and names the folder; `finish` does the work."""
+    """Making one checks every setting and names the folder; `finish` does the work.
 
-    def __init__(self, config: Config, data: Splits, folder: Path | None = None) -> None:
-        options = RunOptions.of(config)
-        flags, given = dict(config["trainer"]), dict(config["model"])
-        if (epochs := flags.pop("max_epochs")) is not None:
-            given["epochs"] = epochs  # schedules must know where they end
+    The name follows from all that training depends on, and from nothing else.
+    """
+
+    def __init__(
+        self, model: Model[Any], data: Splits, config: Config, folder: Path | None = None
+    ) -> None:
+        self.data, self.options, self.recipe = data, RunOptions.of(config), Recipe.of(config)
+        self.flags = flags = dict(config["trainer"])
+        self.model = model = model.unfitted()
+        if (epochs := flags.pop("max_epochs", None)) is not None:  # schedules must know their end
+            model.given = model.options_class.given(model.given | {"epochs": epochs})
         flags["accelerator"] = accelerator_for(flags["accelerator"])
-        self.model = family_named(given.pop("family"))(**given)
+        make_trainer(**flags)  # refuses bad flags before a folder exists
         self.ais = PartitionOptions.parse(config["ais"], "ais.")
         self.evaluation = EvaluationOptions.parse(config["evaluation"], "evaluation.")
         self.masks = make_masks(data, self.evaluation)
-        self.model.prepare(data, config["recipe"], options.seed, options.budget)
-        make_trainer(self.model, data, **flags)  # refuses bad flags before a folder exists
-        self.data, self.flags = data, flags
-        self.config = config | {
-            "model": {"family": self.model.family, **self.model.options.model_dump()},
-            "data": data.options.model_dump(mode="json"),  # type: ignore[attr-defined]
+        resolved = model.resolve(model.problem(data, self.recipe, self.options.budget))
+        training = {
+            "version": gencomp.__version__,
+            "model": {"family": model.family, **resolved.model_dump()},
+            "recipe": self.recipe.name,
+            "seed": self.options.seed,
+            "trainer": {key: flag for key, flag in flags.items() if key not in SHOWING_FLAGS},
             "fingerprint": data.fingerprint,
-            "trainer": flags,
-            "ais": self.ais.model_dump() if isinstance(self.model, EnergyModel) else {},
         }
-        # The budget only chooses sizes, which the resolved options state.
-        columns: list[object] = [data.schema.record()]
-        columns += [part.labels for part in data.parts[:3]] if self.model.uses_labels else []
-        key = identity(self.config | {"budget": None}, *columns, *self.masks.values())
-        self.config["id"] = key
-        self.folder = folder or options.runs / f"{self.model.family}-{data.name}-{key[:8]}"
+        if model.source:
+            training |= {"name": model.name, "source": model.source}
+        labels = [part.labels for part in data.parts[:3]] if model.uses_labels else []
+        key = identity(training, data.schema.record(), *labels)
+        self.config = {key: value for key, value in config.items() if key != "presets"} | training
+        self.config |= {"id": key, "data": data.settings, "trainer": flags}
+        name = re.sub(r"[^\w.]", "_", model.name)
+        self.folder = folder or self.options.runs / f"{name}-{data.name}-{key[:8]}"
 
     def finish(self) -> FinishedRun:
-        """Do whatever is left: nothing if `result.json` exists."""
+        """Do whatever is left: nothing if this evaluation of this model has its result."""
+        if not (self.folder / MODEL_FILE).exists():  # a refusal here leaves no folder behind
+            self.model.prepare(self.data, self.recipe, self.options.seed, self.options.budget)
         with claim(self.folder, self.config, (RESULT_FILE, MODEL_FILE, RESUME_FILE)):
-            if not (self.folder / RESULT_FILE).exists():
+            finished = FinishedRun(self.folder, reused=bring_forward(self.folder, self._asks))
+            if not finished.reused:
                 with open_logger(self.config, self.folder) as logger:
                     fit = self._fit(logger)
                     started = time.perf_counter()
@@ -92,15 +114,26 @@ class Run:
                     result["seconds"]["evaluate"] = time.perf_counter() - started
                     log_result(logger, result, self.folder)
                 write_json(self.folder / RESULT_FILE, result)
-                (self.folder / FIT_FILE).unlink(missing_ok=True)
-        return FinishedRun(self.folder)
+        self.model.require_within(self.options.budget, finished.result["parameters"])
+        return finished
+
+    def _settings(self, with_ais: bool) -> dict[str, Any]:
+        settings = self.evaluation.model_dump() | {"ais": self.ais.model_dump() if with_ais else {}}
+        return settings | {"id": identity(settings, *self.masks.values())}
+
+    def _asks(self, result: dict[str, Any]) -> bool:
+        """Whether that result answers this run. Annealing matters only where there is a log Z."""
+        settings = self._settings(with_ais=result["log_z"] is not None)
+        return bool(result.get("evaluation", {}).get("id") == settings["id"])
 
     def _fit(self, logger: Any) -> dict[str, Any]:
         """Return the curve, and the seconds that training took since it last resumed."""
         if (self.folder / MODEL_FILE).exists():
-            self.model = load(self.folder, self.flags["accelerator"])
+            module = getattr(self.model, "module_class", None)
+            self.model = load(self.folder, self.flags["accelerator"], module)
             kept = self.folder / FIT_FILE
-            return dict(json.loads(kept.read_text())) if kept.exists() else {"seconds": {"fit": 0}}
+            fit = read_json(kept, "seconds") if kept.exists() else {"seconds": {"fit": 0}}
+            return fit | {"reused_model": True}
         if (resume := self.folder / RESUME_FILE).exists():
             read_checkpoint(resume)  # Lightning would not name the cause
         started, history = time.perf_counter(), History(VALIDATION)
@@ -116,21 +149,25 @@ class Run:
         return fit
 
     def _evaluate(self) -> dict[str, Any]:
-        model, data = self.model, self.data
-        if isinstance(model, EnergyModel):
-            model.effort = self.evaluation.effort
-            if model.log_z is None:
-                model.estimate_log_z(self.ais, data.train, self.folder)
-                save(model, self.folder)
-        result, scores = likelihood_record(model, self.data)
+        model, data, schema = self.model, self.data, self.data.schema
+        if model.can(Normaliser) and not (machine := model.require(Normaliser)).has_log_z(self.ais):
+            machine.estimate_log_z(self.ais, data.train, self.folder)
+            save(model, self.folder)
+        model.effort = self.evaluation.effort
+        result, scores = likelihood_record(model, data)
         np.save(self.folder / SCORES_FILE, scores.numpy())
         test = data.test[: self.evaluation.rows]
-        if self.evaluation.pictures and data.schema.image_shape and data.schema.is_binary:
+        if self.evaluation.pictures and schema.image_shape and schema.is_binary:
             from gencomp.reporting.pictures import save_pictures  # Matplotlib is slow to import
 
             examples = make_examples(model, test, self.masks)
             np.savez_compressed(self.folder / EXAMPLES_FILE, allow_pickle=False, **examples)
-            save_pictures(examples, model.family, self.folder / "pictures")
+            save_pictures(examples, model.name, self.folder / "pictures")
         device = torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else "cpu"
-        run = {"recipe": self.config["recipe"], "seed": model.seed, "device": device}
-        return result | run | pixel_record(model, test, self.masks)
+        run: Config = {
+            key: self.config[key]
+            for key in ("recipe", "seed", "version", "source")
+            if key in self.config
+        }
+        run |= {"device": device, "evaluation": self._settings(model.can(Normaliser))}
+        return result | run | error_record(model, test, self.masks)

@@ -1,1 +1,1 @@
-"""One LightningModule for each family."""
+"""What every family shares: the model that users hold, its capabilities and its checkpoints."""

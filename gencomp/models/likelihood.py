@@ -10,10 +10,28 @@ from gencomp.partition.result import LogPartition
 
 
 @dataclass(frozen=True)
-class Likelihood:
-    rows: Tensor = field(repr=False)  # each row's log-probability
+class Standing:
+    """What kind of figure a likelihood is, and what speaks against it."""
+
     kind: str = "exact"
     log_z: LogPartition | None = None
+    failure: str | None = None  # a check that it failed, other than those of log Z
+    caveat: str | None = None  # a check that could not be made
+
+    @property
+    def trusted(self) -> bool:
+        return not self.failure and (self.log_z is None or self.log_z.trusted)
+
+    def __str__(self) -> str:
+        log_z = self.log_z if self.kind != "exact" else None
+        remarks = (log_z, self.failure and f"UNTRUSTED: {self.failure}", self.caveat)
+        return "; ".join(str(part) for part in (self.kind, *remarks) if part)
+
+
+@dataclass(frozen=True, repr=False)
+class Likelihood:
+    rows: Tensor  # each row's log-probability
+    standing: Standing = field(default_factory=Standing)
 
     @property
     def mean(self) -> float:
@@ -27,20 +45,29 @@ class Likelihood:
         )
 
     @property
+    def kind(self) -> str:
+        return self.standing.kind
+
+    @property
+    def log_z(self) -> LogPartition | None:
+        return self.standing.log_z
+
+    @property
     def log_z_error(self) -> float:
         return self.log_z.standard_error if self.log_z else 0.0
 
     @property
     def trusted(self) -> bool:
-        return self.log_z is None or self.log_z.trusted
+        return self.standing.trusted
 
     def record(self) -> dict[str, Any]:
         error = self.standard_error if len(self.rows) > 1 else None
-        return {"log_likelihood": self.mean, "standard_error": error, "kind": self.kind}
+        remarks = {"failure": self.standing.failure, "caveat": self.standing.caveat}
+        record = {"log_likelihood": self.mean, "standard_error": error, "kind": self.kind}
+        return record | {key: text for key, text in remarks.items() if text}
 
     def __float__(self) -> float:
         return self.mean
 
     def __repr__(self) -> str:
-        label = self.kind if self.kind == "exact" else f"{self.kind}; {self.log_z}"
-        return f"{self.mean:.2f} ± {self.standard_error:.2f} nats ({label})"
+        return f"{self.mean:.2f} ± {self.standard_error:.2f} nats ({self.standing})"

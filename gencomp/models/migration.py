@@ -1,5 +1,6 @@
 """What a checkpoint of an earlier format says, in today's."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +12,27 @@ from gencomp.data.splits import Splits
 from gencomp.rows.schema import Schema, Variable
 
 FORMAT = 2
+PREFIX = "distribution."
 
 
-def migrated(saved: dict[str, Any]) -> dict[str, Any]:
+def migrate(checkpoint: dict[str, Any], known_options: Collection[str]) -> None:
+    saved = checkpoint["gencomp"]
     if saved["format"] > FORMAT:
         raise InputError(f"This checkpoint has format {saved['format']}; upgrade gencomp.")
     if saved["format"] == 1:
-        saved = saved | {"format": 2, "schema": _schema_of_format_1(saved).record()}
-    return saved
+        checkpoint["state_dict"] = {
+            PREFIX + name: t for name, t in checkpoint["state_dict"].items()
+        }
+        saved = checkpoint["gencomp"] = saved | {"format": 2, "memory": {}}
+        saved["schema"] = _schema_of_format_1(saved).record()
+        for key in ("given", "options"):  # a classifier had EM's options, and ignored them
+            saved[key] = {
+                name: value for name, value in saved[key].items() if name in known_options
+            }
+        if saved.get("log_z"):
+            saved["memory"]["estimate"] = dict(
+                zip(("weights", "log_z"), saved["log_z"], strict=True)
+            )
 
 
 def _schema_of_format_1(saved: dict[str, Any]) -> Schema:

@@ -11,7 +11,7 @@ from pydantic import (
     field_validator,
 )
 
-from gencomp.common.settings import Settings, later_option
+from gencomp.common.settings import Settings
 
 
 class PartitionOptions(Settings):
@@ -25,7 +25,7 @@ class PartitionOptions(Settings):
     target_error: PositiveFloat = 0.1
     max_sweeps: PositiveInt = 100_000  # of one chain in one run
     seed: NonNegativeInt = 0
-    reverse: bool = later_option(True)  # without that check, an estimate is untrusted
+    reverse: bool = True  # without that check, an estimate is untrusted
 
     @field_validator("reverse")
     @classmethod

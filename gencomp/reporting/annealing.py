@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gencomp.reporting.catalogue import Dataset, Entry
-from gencomp.reporting.published import published
+from gencomp.reporting.published import is_by_length, published
 from gencomp.reporting.style import (
     Chart,
     add_legend,
@@ -25,7 +25,7 @@ def annealing_charts(dataset: Dataset) -> Iterator[Chart]:
     if swept := [entry for entry in dataset.estimates if counts[entry.label] > 1]:
         yield _budgets(dataset, swept)
         yield _convergence(dataset, swept)
-    lengths = [e for e in dataset.entries if (e.family, e.recipe) == ("rbm", "paper")]
+    lengths = [e for e in dataset.entries if is_by_length(e)]
     if len({entry.result["options"]["epochs"] for entry in lengths}) > 1:
         yield _lengths(dataset, sorted(lengths, key=lambda e: e.result["options"]["epochs"]))
 
@@ -44,7 +44,7 @@ def _budgets(dataset: Dataset, entries: list[Entry]) -> Chart:
     values.set(xlabel="log Z, less the longest run's")
     values.locator_params(axis="x", nbins=4)
     add_legend(figure)
-    caption = "Each budget, as temperatures × chains × sweeps (Figures 18 and A5a)."
+    caption = "Each budget, as temperatures × chains × sweeps."
     return Chart(f"budgets-{dataset.slug}", caption, figure)
 
 
@@ -64,7 +64,7 @@ def _convergence(dataset: Dataset, entries: list[Entry]) -> Chart:
     by_size.margins(y=0.15)
     by_size.set_ylim(bottom=0)
     add_legend(figure)
-    caption = "Effective sample size against work, and the repeats' spread (Figure A5b and c)."
+    caption = "Effective sample size against work, and the repeats' spread."
     return Chart(f"convergence-{dataset.slug}", caption, figure)
 
 
@@ -91,6 +91,4 @@ def _lengths(dataset: Dataset, entries: list[Entry]) -> Chart:
     name_rows(row[0], labels)
     figure.suptitle(dataset.title, fontsize=9.5)
     add_legend(figure)
-    return Chart(
-        f"lengths-{dataset.slug}", "The RBM after each length of training (Figure 19).", figure
-    )
+    return Chart(f"lengths-{dataset.slug}", "The RBM after each length of training.", figure)

@@ -14,6 +14,7 @@ import pandas as pd
 
 from gencomp.evaluation.ranking import Repeats
 from gencomp.evaluation.stored import FinishedRun, find_runs, flattened, is_trusted
+from gencomp.reporting.study import dataset_of
 
 # The options that a label names first, where it must tell runs of one family apart.
 TELLING = {
@@ -24,7 +25,6 @@ TELLING = {
     "alpha": "α={:g}",
     "epochs": "{} epochs",
 }
-TITLES = {"fashion": "Fashion-MNIST", "mnist": "MNIST"}
 
 
 @dataclass
@@ -53,6 +53,10 @@ class Entry:
     @property
     def kind(self) -> str:
         return str(self.result["test"]["kind"]) if self.runs.trusted else "untrusted"
+
+    @property
+    def has_errors(self) -> bool:
+        return bool(self.result.get("completion")) or self.value("reconstruction") is not None
 
     @cached_property
     def _numbers(self) -> list[dict[str, Any]]:
@@ -84,7 +88,10 @@ def catalogue(runs: Iterable[FinishedRun]) -> list[Dataset]:
     datasets = []
     for (fingerprint, space), own in by_data.items():
         name = own[0].result["data"]["name"]
-        title, slug = TITLES.get(name, name), re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")
+        title, slug = (
+            dataset_of(fingerprint).get("title", name),
+            re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-"),
+        )
         if names.count(name) > 1 or not re.fullmatch(r"[a-z0-9_]+", name):
             slug = f"{slug}-{fingerprint[:6]}" + f"-{space}" * (space != "binary")
         if names.count(name) > 1:
@@ -95,12 +102,13 @@ def catalogue(runs: Iterable[FinishedRun]) -> list[Dataset]:
 
 
 def _key(run: FinishedRun) -> str:
-    return json.dumps([run.result.get(key) for key in ("model", "recipe", "options")])
+    return json.dumps([run.result.get(key) for key in ("model", "source", "recipe", "options")])
 
 
 def _entries(runs: list[FinishedRun]) -> list[Entry]:
     groups: dict[str, dict[int, FinishedRun]] = defaultdict(dict)
-    for run in sorted(runs, key=lambda run: is_trusted(run.result)):  # a trusted twin prevails
+    # Of twins, a trusted one prevails, and then a run's latest evaluation.
+    for run in sorted(runs, key=lambda run: (is_trusted(run.result), -len(run.folder.parts))):
         groups[_key(run)][run.result["seed"]] = run
     entries = [Entry(Repeats(own[seed] for seed in sorted(own))) for own in groups.values()]
     several_recipes = len({entry.recipe for entry in entries}) > 1
@@ -111,8 +119,10 @@ def _entries(runs: list[FinishedRun]) -> list[Entry]:
         for key in dict.fromkeys([*TELLING, *options]):
             same = [other for other in alike if other.get(key) == options.get(key)]
             if len(same) < len(alike):
-                words.append(TELLING.get(key, key + "={}").format(options[key]))
+                words.append(TELLING.get(key, key + "={}").format(options.get(key)))
             alike = same
+        if len({other.result.get("source") for other in kin}) > 1:
+            words.append(f"source {entry.result['source'][:6]}")
         entry.label = " ".join(words) + f" ({entry.recipe})" * several_recipes
     return sorted(entries, key=lambda entry: entry.runs.merit(), reverse=True)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gencomp.reporting.catalogue import Dataset, Entry
-from gencomp.reporting.published import published
+from gencomp.reporting.published import is_by_length, published
 from gencomp.reporting.style import (
     Chart,
     add_legend,
@@ -21,11 +21,11 @@ RECIPE_DASHES = {"tuned": "-", "paper": "--", "quick": "-."}
 
 
 def selected(dataset: Dataset) -> list[Entry]:
-    """Of runs that differ in smoothing or length, the best on validation. Paper RBMs all stay."""
+    """Of runs that differ in smoothing or length, the best on validation."""
     best: dict[object, Entry] = {}
     for entry in sorted(dataset.entries, key=lambda entry: entry.runs.merit("validation")):
         options = entry.result["options"]
-        length = options["epochs"] if (entry.family, entry.recipe) == ("rbm", "paper") else 0
+        length = options["epochs"] if is_by_length(entry) else 0
         best[entry.family, entry.recipe, entry.parameters, options.get("region_graph"), length] = (
             entry
         )
@@ -42,22 +42,17 @@ def _comparable(dataset: Dataset) -> list[Entry]:
 def charts_of(dataset: Dataset) -> Iterator[Chart]:
     if not dataset.entries:
         return
-    yield _ranking(
-        dataset, _comparable(dataset), "likelihood", "Test log-likelihood (the paper's Figure 13)."
-    )
+    yield _ranking(dataset, _comparable(dataset), "likelihood", "Test log-likelihood.")
     if len({entry.parameters for entry in dataset.entries}) > 1:
         yield _capacity(dataset)
     spns = [entry for entry in selected(dataset) if entry.family == "spn"]
     if len({entry.result["options"]["region_graph"] for entry in spns}) > 1:
-        yield _ranking(
-            dataset, spns, "graphs", "The same network under each region graph (Figure 16)."
-        )
-    if scored := [e for e in _comparable(dataset) if e.value("reconstruction") is not None]:
+        yield _ranking(dataset, spns, "graphs", "The same network under each region graph.")
+    if scored := [e for e in _comparable(dataset) if e.has_errors]:
         yield _errors(dataset, scored)
     curved = [e for e in _comparable(dataset) if len(e.result.get("curve", ())) > 1]
-    for recipe in RECIPE_DASHES:
-        if own := [entry for entry in curved if entry.recipe == recipe]:
-            yield _curves(dataset, own)
+    for recipe in dict.fromkeys(entry.recipe for entry in curved):
+        yield _curves(dataset, [entry for entry in curved if entry.recipe == recipe])
 
 
 def _ranking(dataset: Dataset, entries: list[Entry], name: str, caption: str) -> Chart:
@@ -95,7 +90,7 @@ def _capacity(dataset: Dataset) -> Chart:
     axes.set(ylabel=NATS, title=dataset.title)
     count_along_x(axes, "parameters")
     add_legend(figure, dict.fromkeys(entry.family for entry in shown))
-    return Chart(f"capacity-{dataset.slug}", "Likelihood against size (Figure 14).", figure)
+    return Chart(f"capacity-{dataset.slug}", "Likelihood against size.", figure)
 
 
 def _errors(dataset: Dataset, entries: list[Entry]) -> Chart:
@@ -112,7 +107,7 @@ def _errors(dataset: Dataset, entries: list[Entry]) -> Chart:
     name_rows(row[0], [entry.label for entry in entries])
     figure.suptitle(dataset.title, fontsize=9.5)
     add_legend(figure)
-    return Chart(f"errors-{dataset.slug}", "Errors of thresholded marginals (Figure 17).", figure)
+    return Chart(f"errors-{dataset.slug}", "Errors of thresholded marginals.", figure)
 
 
 def _curves(dataset: Dataset, entries: list[Entry]) -> Chart:

@@ -10,8 +10,8 @@ from gencomp.reporting.published import paper_name
 from gencomp.reporting.style import Chart
 
 CAPTIONS = {
-    "reconstruction": "Reconstructions, with every pixel observed (Figures 9, 10, A1 and A2).",
-    "completion": "Completions; blue is hidden (Figures 11, 12, A3 and A4).",
+    "reconstruction": "Reconstructions, with every pixel observed.",
+    "completion": "Completions; blue is hidden.",
     "samples": "Samples.",
     "filters": "A mixture's largest components, and a machine's strongest weights (grey is 0).",
 }
@@ -23,7 +23,7 @@ def galleries_of(dataset: Dataset) -> Iterator[Chart]:
         return
     title, slug, first = dataset.title, dataset.slug, drawn[0].runs[0].examples
     lines = [*_grey_line(dataset), ("binary", first["originals"])]
-    yield Chart(f"data-{slug}", "Test images (the paper's Figure 7).", grid(lines, title))
+    yield Chart(f"data-{slug}", "Test images.", grid(lines, title))
     shown = _one_of_each(drawn)
     for name in dict.fromkeys(key for _, own in shown for key in picture_lines(own)):
         lines = []
@@ -40,7 +40,7 @@ def galleries_of(dataset: Dataset) -> Iterator[Chart]:
         if entry.family == "spn"
     }
     if graphs:
-        caption = "The leaf regions of the SPN's first replicas (Figure 15)."
+        caption = "The leaf regions of the SPN's first replicas."
         yield Chart(f"regions-{slug}", caption, grid([*graphs.items()], title, "tab20"))
 
 

@@ -34,10 +34,9 @@ def picture_lines(examples: Examples) -> dict[str, tuple[str, Lines]]:
         lines = [*first, ("observed", examples[f"observed-{mask}"])]
         lines += predicted("marginals", examples[f"marginals-{mask}"])
         found[f"completion-{mask}"] = (f"completion under the {mask} mask", lines)
-    found["reconstruction"] = (
-        "reconstruction",
-        first + predicted("means", examples["reconstruction"]),
-    )
+    if "reconstruction" in examples:
+        lines = first + predicted("means", examples["reconstruction"])
+        found["reconstruction"] = ("reconstruction", lines)
     for name in ("samples", "filters"):
         if name in examples:
             cuts = range(COLUMNS, len(examples[name]), COLUMNS)

@@ -14,9 +14,10 @@ import pandas as pd
 from gencomp.data.writing import write_table
 from gencomp.evaluation.stored import FinishedRun
 from gencomp.reporting.annealing import annealing_charts
-from gencomp.reporting.catalogue import as_frame, catalogue
+from gencomp.reporting.catalogue import Dataset, as_frame, catalogue
 from gencomp.reporting.charts import charts_of
 from gencomp.reporting.galleries import galleries_of
+from gencomp.reporting.study import with_reference
 from gencomp.reporting.style import SETTINGS, Chart
 from gencomp.reporting.tables import Table, paper_tables, tables_of
 
@@ -30,7 +31,7 @@ class Section(NamedTuple):
     figures: list[tuple[str, str]]  # name, caption
 
 
-def write_report(runs: Sequence[FinishedRun], folder: Path) -> Path:
+def write_report(runs: Sequence[FinishedRun], folder: Path, notes: Sequence[str] = ()) -> Path:
     """Return the page's path."""
     logging.getLogger("fontTools").setLevel(logging.WARNING)  # it narrates every PDF
     for part in ("tables", "figures"):
@@ -39,7 +40,7 @@ def write_report(runs: Sequence[FinishedRun], folder: Path) -> Path:
     with matplotlib.rc_context(SETTINGS):  # type: ignore[arg-type]
         for dataset in datasets:
             makers = (charts_of, annealing_charts, galleries_of)
-            figures = [_save(chart, folder) for make in makers for chart in make(dataset)]
+            figures = [_save(chart, dataset, folder) for make in makers for chart in make(dataset)]
             sections.append(Section(dataset.title, list(tables_of(dataset)), figures))
     if beside := list(paper_tables(datasets)):
         sections.append(Section("The paper's tables, under its recipe", beside, []))
@@ -59,17 +60,17 @@ def write_report(runs: Sequence[FinishedRun], folder: Path) -> Path:
     )
     templates.filters |= {"cells": _cells, "embedded": embedded, "plain": _plain_markdown}
     for name in (PAGE, "report.md"):
-        text = templates.get_template(name).render(sections=sections, n_runs=len(runs))
+        text = templates.get_template(name).render(sections=sections, n_runs=len(runs), notes=notes)
         (folder / name).write_text(text, encoding="utf-8")
     return folder / PAGE
 
 
-def _save(chart: Chart, folder: Path) -> tuple[str, str]:
+def _save(chart: Chart, dataset: Dataset, folder: Path) -> tuple[str, str]:
     path = folder / "figures" / chart.name
     chart.figure.savefig(f"{path}.png", dpi=160)
     chart.figure.set_layout_engine("none")  # it is laid out already, which is half the work
     chart.figure.savefig(f"{path}.pdf", dpi=300, metadata={"CreationDate": None})
-    return chart.name, chart.caption
+    return chart.name, with_reference(chart.caption, chart.name, dataset.fingerprint)
 
 
 def _cells(table: Table) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """One look for every chart: colour is the family, and the marker is the kind of figure."""
 
+import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -18,10 +19,12 @@ COLOURS = {
     "independent": "#777777", "mixture": "#E69F00", "spn": "#56B4E9", "rat_spn": "#009E73",
     "deep_spn": "#0072B2", "rat_classifier": "#222222", "rbm": "#D55E00", "bm": "#CC79A7",
 }  # fmt: skip
+OTHER_COLOURS = ["#332288", "#882255", "#117733", "#999933", "#661100", "#44AA99", "#AA4499"]
 MARKERS: dict[str, dict[str, Any]] = {
     "exact": {"marker": "o"},
     "estimate": {"marker": "D", "markersize": 5.5},
     "bound": {"marker": ">", "markerfacecolor": "none"},
+    "unchecked": {"marker": "o", "markerfacecolor": "none"},
     "untrusted": {"marker": "x", "markersize": 7, "markeredgewidth": 1.6},
     "paper": {"marker": "|", "markersize": 11, "markeredgewidth": 1.5, "color": "black"},
 }
@@ -41,7 +44,7 @@ def panels(
 
 
 def colour(family: str) -> str:
-    return COLOURS.get(family, "#444444")
+    return COLOURS.get(family) or OTHER_COLOURS[zlib.crc32(family.encode()) % len(OTHER_COLOURS)]
 
 
 def mark(axes: Axes, x: Any, y: Any, family: str, kind: str, **errors: Any) -> None:

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from gencomp.evaluation.ranking import difference
+from gencomp.evaluation.stored import remarks
 from gencomp.reporting import published as paper
 from gencomp.reporting.catalogue import Dataset, Entry
+from gencomp.reporting.study import FIGURES, STUDY, table_of
 
 TEST = "test.log_likelihood"
 
@@ -42,7 +44,7 @@ def tables_of(dataset: Dataset) -> Iterator[Table]:
         "Completion and reconstruction",
         "Percentage of predicted values that are wrong. Max-product is an approximate MPE. "
         "Reconstruction sees every value, so it is not comparable with completion.",
-        [_errors(entry) for entry in entries if entry.value("reconstruction") is not None],
+        [_errors(entry) for entry in entries if entry.has_errors],
     )
     yield from _table(
         f"classes-{slug}",
@@ -85,6 +87,7 @@ def _likelihood(dataset: Dataset, place: int, entry: Entry) -> dict[str, Any]:
         "behind": behind.get("mean"),
         "its error": behind.get("standard_error"),
         "paper": paper.published(dataset, entry, TEST),
+        "remarks": "; ".join(remarks(entry.result)) or None,
     }
 
 
@@ -113,9 +116,9 @@ def _annealing(entry: Entry) -> dict[str, Any]:
 def paper_tables(datasets: list[Dataset]) -> Iterator[Table]:
     """The paper's tables with our column beside each of theirs, if any run followed its recipe."""
     named = {name: own for own in datasets if (name := paper.paper_name(own))}
-    if not any(entry.recipe == "paper" for own in named.values() for entry in own.entries):
+    if not any(entry.recipe == STUDY["recipe"] for own in named.values() for entry in own.entries):
         return
-    for number, figures in paper.FIGURES.groupby("table"):
+    for number, figures in FIGURES.groupby("table"):
         rows = []
         for figure in figures.itertuples():
             row: dict[str, Any] = {"": figure.row}
@@ -125,15 +128,14 @@ def paper_tables(datasets: list[Dataset]) -> Iterator[Table]:
                 kind = "not run" if ours is None and theirs is not None else kind
                 title = dataset.title.split(" (")[0]
                 row |= {title: ours, f"{title} kind": kind, f"{title}, paper": theirs}
-                if number == "7":
+                if table_of(figure).get("annealing"):
                     entry = paper.our_run(figure, dataset)
                     steps = entry and f"{entry.result['log_z']['budget']['steps']:,}"
                     row[f"{title} temperatures"] = steps
             rows.append(row)
-        key = int(str(number))
-        title = f"Table {key}: {paper.TITLES[key]}"
-        decimals = {1: 0, 7: 3}.get(key, 2)
-        yield from _table(f"paper-table-{key}", title, paper.NOTES.get(key, ""), rows, decimals)
+        table = STUDY["tables"][number]
+        title, note = f"Table {number!s}: {table['title']}", table.get("note", "")
+        yield from _table(f"paper-table-{number!s}", title, note, rows, table.get("decimals", 2))
 
 
 def _ours(figure: Any, dataset: Dataset) -> tuple[float | None, str | None]:
@@ -143,7 +145,7 @@ def _ours(figure: Any, dataset: Dataset) -> tuple[float | None, str | None]:
     if entry is None or (value := entry.value(figure.quantity)) is None:
         return None, None
     if figure.minus:
-        (other,) = paper.FIGURES[paper.FIGURES.row == figure.minus].tail(1).itertuples()
+        (other,) = FIGURES[FIGURES.row == figure.minus].tail(1).itertuples()
         subtracted = _ours(other, dataset)[0]
         return (None, None) if subtracted is None else (value - subtracted, entry.kind)
     return value, entry.kind if figure.quantity.startswith(("test", "valid", "log_z")) else None

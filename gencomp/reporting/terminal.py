@@ -1,12 +1,13 @@
 """Results as tables for the terminal."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from gencomp.evaluation.stored import is_trusted
+from gencomp.evaluation.stored import FinishedRun, is_trusted, remarks
 from gencomp.partition.result import LogPartition
 
 
@@ -42,7 +43,8 @@ def _percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}%"
 
 
-def show_result(result: dict[str, Any], where: object) -> None:
+def show_result(run: FinishedRun) -> None:
+    result = run.result
     rows = [["parameters", f"{result['parameters']:,}"]]
     for part in ("validation", "test"):
         rows.append(
@@ -65,15 +67,21 @@ def show_result(result: dict[str, Any], where: object) -> None:
     if result.get("reconstruction") is not None:
         rows.append(["reconstruction error", _percent(result["reconstruction"])])
     rows.append(["seconds", ", ".join(f"{name} {s:.1f}" for name, s in result["seconds"].items())])
+    notes = [f"{result['model']}: {remark}." for remark in remarks(result)]
+    if run.reused:
+        notes.append(f"Reused the earlier result in {run.folder}; nothing was trained or measured.")
+    else:
+        notes += ["Reused the model that was trained earlier."] * result.get("reused_model", False)
+        notes.append(f"Saved in {run.folder}")
     _show(
         f"{result['model']} on {result['data']['name']} ({result['data']['space']})",
         ["", ""],
         rows,
-        [f"Saved in {where}"],
+        notes,
     )
 
 
-def show_ranking(ranking: list[dict[str, Any]]) -> None:
+def show_ranking(ranking: list[dict[str, Any]], left_out: Sequence[str] = ()) -> None:
     rows, repeated = [], ranking[0]["seeds"]["spread"] is not None
     notes = ["Mean log-likelihood in nats ± its standard error over rows; higher is better."]
     for entry in ranking:
@@ -91,6 +99,10 @@ def show_ranking(ranking: list[dict[str, Any]]) -> None:
         )
         if result["log_z"]:
             notes.append(f"{result['model']}: {LogPartition.from_record(result['log_z'])}")
+        notes += [f"{result['model']}: {remark}." for remark in remarks(result)]
+    if reused := [entry["result"]["model"] for entry in ranking if entry["reused"]]:
+        notes.append(f"Reused from earlier runs: {', '.join(reused)}.")
+    notes += left_out
     header = [
         "rank",
         "model",

@@ -1,2 +1,0 @@
-family: independent
-alpha: null  # added to the counts of ones and of zeros [1]

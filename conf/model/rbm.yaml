@@ -1,5 +1,0 @@
-defaults:
-  - shared/contrastive
-  - _self_
-
-family: rbm

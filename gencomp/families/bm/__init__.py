@@ -1,0 +1,1 @@
+"""The Boltzmann machine with links inside its layers."""

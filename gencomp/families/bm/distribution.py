@@ -1,0 +1,97 @@
+"""A machine with links inside its layers."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from gencomp.common.chunks import by_chunks
+from gencomp.common.memory import require_room
+from gencomp.common.seeds import stream
+from gencomp.families.bm.options import BMOptions
+from gencomp.families.rbm.distribution import RestrictedMachine
+from gencomp.gibbs.machine import Machine
+from gencomp.partition.conditioning import Conditioned, Effort
+from gencomp.partition.enumeration import exact_hidden_sums
+from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema
+
+MOST_ENUMERATED = 10  # hidden units, for each row
+
+
+class LinkedMachine(RestrictedMachine):
+    """Each link is one parameter, so the matrices are symmetric with a zero diagonal."""
+
+    def __init__(self, schema: Schema, options: BMOptions, seed: int, n_chains: int = 0) -> None:
+        super().__init__(schema, options.n_hidden, seed, n_chains)
+        self.link_sizes = [options.n_hidden, len(self.weights)][: 1 + options.visible_links]
+        require_room("machine", sum(math.comb(size, 2) for size in self.link_sizes))
+        self.chains = pad(self.chains, (0, options.n_hidden))
+        # The upper triangle of V, and of U if there is one.
+        self.links = nn.ParameterList(torch.zeros(math.comb(n, 2)) for n in self.link_sizes)
+        self.links.requires_grad_(False)
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(*super().machine, *map(_symmetric, self.links, self.link_sizes))
+
+    @property
+    def couplings(self) -> list[Tensor]:
+        return [self.weights, *self.links]
+
+    def couplings_of(self, machine: Machine) -> list[Tensor]:
+        _, _, _, *links = machine
+        return [machine.weights, *map(_triangle, links)]
+
+    def details(self) -> dict[str, Any]:
+        """Frobenius norms, in which each link counts twice."""
+        machine = self.machine
+        matrices = {
+            name: getattr(machine, name) for name in ("weights", "hidden_links", "visible_links")
+        }
+        norms = {
+            name: float(matrix.norm()) for name, matrix in matrices.items() if matrix is not None
+        }
+        return {"norms": norms | {"ratio": norms["hidden_links"] / max(norms["weights"], 1e-30)}}
+
+    @property
+    def rows_are_exact(self) -> bool:
+        return len(self.hidden_bias) <= MOST_ENUMERATED
+
+    def lower_bound(self, rows: Batch) -> Tensor:
+        """By mean field."""
+        return -self.machine.free_energy(rows.values) - self._kept_log_z().value
+
+    def _complete_log_sums(self, visible: Tensor, effort: float) -> Tensor:
+        machine = self.machine
+        if self.rows_are_exact:
+            return by_chunks(
+                lambda part: exact_hidden_sums(machine, part), visible, 2**MOST_ENUMERATED
+            )
+        budget, generator = Effort.for_hidden_sums(machine, effort), stream(self.seed, visible)
+        return by_chunks(
+            lambda part: Conditioned(machine, None, Batch(part), budget, generator).log_sums(),
+            visible,
+            budget.chains * machine.state_width,
+        )
+
+
+@lru_cache(maxsize=8)
+def _places(size: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Where each link lies in a flat matrix, and which link (from 1) each entry of it is."""
+    rows, columns = torch.triu_indices(size, size, 1)
+    numbers = torch.zeros(size, size, dtype=torch.int32)
+    numbers[rows, columns] = numbers[columns, rows] = torch.arange(1, len(rows) + 1).int()
+    return (rows * size + columns).int().to(device), numbers.flatten().to(device)
+
+
+def _triangle(matrix: Tensor) -> Tensor:
+    return matrix.flatten().index_select(0, _places(len(matrix), matrix.device)[0])
+
+
+def _symmetric(triangle: Tensor, size: int) -> Tensor:
+    entries = pad(triangle.detach(), (1, 0)).index_select(0, _places(size, triangle.device)[1])
+    return entries.view(size, size)

@@ -1,0 +1,17 @@
+"""The options of a machine with links inside its layers."""
+
+from pydantic import PositiveFloat, PositiveInt
+
+from gencomp.families.rbm.options import RBMOptions
+from gencomp.models.options import OrOff
+
+
+class BMOptions(RBMOptions):
+    visible_links: bool = False
+    """Link the visible units to one another too."""
+    sites: OrOff[PositiveInt] = None
+    """Hidden units, chosen at random, that a training sweep draws; off draws all."""
+    mean_field_passes: PositiveInt = 4
+    """Of the positive phase."""
+    link_rate: PositiveFloat = 0.03
+    """The links' share of the learning rate; with more they run away."""

@@ -1,0 +1,1 @@
+"""The circuit that is built by hand, and what all circuits share."""

@@ -1,0 +1,55 @@
+"""How circuits that model a density are trained, and for how long."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gencomp.em.loop import Schedule
+from gencomp.families.circuit.distribution import SumProductNetwork, Traits
+from gencomp.families.circuit.options import CircuitOptions
+from gencomp.fitting.base import Fitting
+from gencomp.fitting.em import ExpectationMaximisation
+from gencomp.fitting.gradient import HandGradient
+from gencomp.models.recipes import Problem
+from gencomp.rows.batch import Batch
+
+
+def em_defaults(problem: Problem, most_updates: int) -> dict[str, Any]:
+    updates = min(most_updates, max(600, problem.n_rows // 16))
+    return problem.batching(updates, problem.by_rows(512, 1024)) | {
+        "patience": 20,
+        "sum_alpha": problem.by_rows(0.05, 0.01),
+    }
+
+
+def smoothings(problem: Problem) -> list[dict[str, Any]]:
+    return [{}] if problem.has_preset_sizes else [{}, {"alpha": 0.01, "shrinkage": 15}]
+
+
+def traits_of(options: CircuitOptions) -> Traits:
+    return Traits(options.start, (options.alpha, options.sum_alpha), options.shrinkage)
+
+
+def schedule_of(options: CircuitOptions) -> Schedule:
+    return Schedule(options.epochs, options.step_size, options.last_step_size, options.momentum)
+
+
+def fitting_of(options: CircuitOptions) -> Fitting:
+    if options.optimizer == "em":
+        return ExpectationMaximisation(schedule_of(options))
+    return CircuitAdam([options.learning_rate], decay=False)
+
+
+class CircuitAdam(HandGradient):
+    """The gradient comes from the same expected counts as EM's."""
+
+    def optimizer(self, model: Any) -> Any:
+        return torch.optim.Adam(model.parameters(), self.peak_rates[0], fused=True)
+
+    def update(
+        self, network: SumProductNetwork, optimizer: Any, batch: Batch, generator: torch.Generator
+    ) -> Tensor:
+        log_likelihood = network.set_gradients(batch, network.counting(batch))
+        optimizer.step()
+        return log_likelihood

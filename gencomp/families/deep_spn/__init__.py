@@ -1,0 +1,1 @@
+"""Deep trees of CP layers."""

@@ -1,0 +1,1 @@
+"""Independent variables: the baseline."""

@@ -1,0 +1,1 @@
+"""A RAT-SPN with one root for each class."""

@@ -1,0 +1,1 @@
+"""Random and tensorised sum-product networks."""

@@ -1,0 +1,1 @@
+"""The restricted Boltzmann machine, and what all machines share."""

@@ -1,0 +1,166 @@
+"""Training a Boltzmann machine by (persistent) contrastive divergence."""
+
+import math
+from typing import Any, TypeVar
+
+import torch
+from lightning.pytorch import Callback
+from torch import Tensor, nn
+
+from gencomp.callbacks.ais import AnnealedImportanceSampling
+from gencomp.callbacks.balancing import BalanceModes
+from gencomp.common.chunks import spread
+from gencomp.common.draws import bernoulli
+from gencomp.common.memory import require_memory
+from gencomp.families.rbm.distribution import RestrictedMachine
+from gencomp.families.rbm.options import RBMOptions
+from gencomp.fitting.base import VALIDATION
+from gencomp.fitting.gradient import HandGradient
+from gencomp.gibbs.devices import make_sampler
+from gencomp.gibbs.gradients import Phase, loss_gradient
+from gencomp.gibbs.machine import Machine
+from gencomp.gibbs.sampler import Sampler, Swept
+from gencomp.models.options import OFF
+from gencomp.models.recipes import Problem, ramp
+from gencomp.rows.batch import Batch
+
+IMPUTING_SWEEPS = 10
+
+AnyMachine = TypeVar("AnyMachine", bound=RestrictedMachine)
+
+
+def contrastive_defaults(problem: Problem, n_hidden: int) -> dict[str, Any]:
+    length = problem.batching(min(7000, max(1500, problem.n_rows // 4)), 512)
+    # With many rows the prior suffices, and a noisy curve could only stop us too early.
+    patience = round(problem.by_rows(10, 2 * ContrastiveDivergence.validations))
+    return length | {
+        "n_hidden": n_hidden,
+        "n_chains": max(128, length["batch_size"]),
+        "sparsity": min(1e-3, 2.5 / problem.n_rows),  # a Laplace prior on the weights
+        "weight_decay": min(2e-3, 5 / problem.n_rows),
+        # Under that prior, small weights on rarely active units would never leave zero.
+        "weight_scale": round(min(0.3, max(0.01, 8 / math.sqrt(n_hidden * problem.width))), 3),
+        "hidden_bias": ramp(n_hidden, (50, 200), -1, problem.by_rows(-2, -4)),
+        "patience": patience if patience < 2 * ContrastiveDivergence.validations else OFF,
+    }
+
+
+def started(
+    distribution: AnyMachine, rows: Batch, options: RBMOptions, generator: torch.Generator
+) -> AnyMachine:
+    """With small weights, the rows' own rates, and chains that are burnt in."""
+    n_units = options.n_chains * sum(distribution.weights.shape)
+    require_memory(32 * n_units, f"{options.n_chains:,} chains")
+    distribution.training_rows = rows
+    rates = distribution.visible_rates.copy_(rows.rates())
+    distribution.weights.normal_(std=options.weight_scale, generator=generator)
+    distribution.visible_bias.copy_(rates.logit())
+    distribution.hidden_bias.fill_(options.hidden_bias)
+    distribution.hidden_rates.copy_(distribution.hidden_bias.sigmoid())
+    machine = distribution.machine
+    states = machine.states_for(bernoulli(rates.expand(options.n_chains, -1), generator), generator)
+    distribution.chains = make_sampler(machine).run(states, generator, options.burn_in).states
+    return distribution
+
+
+def completed(sampler: Sampler, rows: Batch, rates: Tensor, generator: torch.Generator) -> Tensor:
+    """Training rows with their missing values drawn from the model."""
+    if rows.observed is None:
+        return rows.values
+    guess = rows.filled(bernoulli(rates.expand(len(rows), -1), generator))
+    states = sampler.machine.states_for(guess, generator)
+    swept = sampler.run(states, generator, IMPUTING_SWEEPS, held=rows.observed)
+    return sampler.machine.visible_of(swept.states)
+
+
+class ContrastiveDivergence(HandGradient):
+    validations = 20
+
+    def __init__(self, options: RBMOptions, link_rates: tuple[float, ...] = ()) -> None:
+        super().__init__([options.learning_rate, options.learning_rate, *link_rates], options.decay)
+        self.options, self.annealing = options, AnnealedImportanceSampling()
+
+    def merit_noise(self, model: Any) -> float:
+        return 0.002 * math.sqrt(model.distribution.weights.numel())
+
+    def callbacks(self, model: Any) -> list[Callback]:
+        balancing = BalanceModes(self.options.balancing_rounds, completed)
+        return [*super().callbacks(model), self.annealing, balancing]
+
+    def optimizer(self, model: Any) -> Any:
+        options, distribution = self.options, model.distribution
+        groups: list[dict[str, Any]] = [
+            {"params": [weights], "weight_decay": options.weight_decay}
+            for weights in distribution.couplings
+        ]
+        groups.insert(1, {"params": [distribution.visible_bias, distribution.hidden_bias]})
+        if options.optimizer == "sgd":
+            return torch.optim.SGD(groups, options.learning_rate, options.momentum, fused=True)
+        return torch.optim.Adam(groups, options.learning_rate, (options.momentum, 0.99), fused=True)
+
+    def update(
+        self,
+        distribution: RestrictedMachine,
+        optimizer: Any,
+        batch: Batch,
+        generator: torch.Generator,
+    ) -> None:
+        options, sampler, chains = (
+            self.options,
+            make_sampler(distribution.machine),
+            distribution.chains,
+        )
+        visible = completed(sampler, batch, distribution.visible_rates, generator)
+        data = self.positive_phase(sampler, visible, generator)
+        swept = self.advance(sampler, chains if options.persistent else data.states, generator)
+        ends = swept.states
+        if not options.persistent:
+            ends = ends[torch.arange(len(chains), device=chains.device) % len(ends)]
+        chains.copy_(ends)
+        samples, centres = Phase(swept.states, swept.hidden_field.sigmoid_()), None
+        if options.centred:
+            distribution.hidden_rates.lerp_(data.hidden.mean(dim=0), 0.01)
+            centres = torch.cat([distribution.visible_rates, distribution.hidden_rates])
+        self._set_gradients(distribution, loss_gradient(sampler.machine, data, samples, centres))
+        if centres is not None:
+            _shift_biases(sampler.machine, centres, +1)  # the gradient is for centred biases
+        optimizer.step()
+        if centres is not None:
+            _shift_biases(distribution.machine, centres, -1)
+
+    def positive_phase(
+        self, sampler: Sampler, visible: Tensor, generator: torch.Generator
+    ) -> Phase:
+        swept = sampler.run(visible, generator, sweeps=0)
+        return Phase(swept.states, swept.hidden_field.sigmoid_())
+
+    def advance(self, sampler: Sampler, states: Tensor, generator: torch.Generator) -> Swept:
+        return sampler.run(states, generator, self.options.k)
+
+    def _set_gradients(self, distribution: RestrictedMachine, gradient: Machine) -> None:
+        options = self.options
+        distribution.visible_bias.grad, distribution.hidden_bias.grad = gradient.biases
+        slopes = distribution.couplings_of(gradient)
+        for weights, slope in zip(distribution.couplings, slopes, strict=True):
+            l1_penalty = options.sparsity
+            weights.grad = slope.add_(weights.sign(), alpha=l1_penalty) if l1_penalty else slope
+        if options.clip_norm:
+            nn.utils.clip_grad_norm_(distribution.parameters(), options.clip_norm)
+
+    def validate(self, model: Any, rows: Batch) -> dict[str, float]:
+        if self.annealing.log_z is None:
+            return {}
+        rows = spread(rows, 256 if rows.has_gaps else 2048)
+        log_sums = model.distribution.log_sums(rows, effort=0.1)
+        return {VALIDATION: log_sums.mean().item() - self.annealing.log_z}
+
+
+def _shift_biases(machine: Machine, centres: Tensor, sign: int) -> None:
+    """From the plain energy's biases to the centred one's, or back."""
+    visible, hidden = centres[None].split(list(machine.weights.shape), dim=1)
+    fields = (
+        machine.transposed().hidden_field(hidden, visible),
+        machine.hidden_field(visible, hidden),
+    )
+    for bias, field in zip(machine.biases, fields, strict=True):
+        bias.add_(field[0] - bias, alpha=sign)

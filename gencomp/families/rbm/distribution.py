@@ -1,0 +1,249 @@
+"""A distribution whose normaliser is unknown: a kept log Z, and queries by sampling."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gencomp.common.chunks import by_chunks
+from gencomp.common.memory import require_room
+from gencomp.common.precision import single_precision
+from gencomp.common.seeds import digest, stream
+from gencomp.common.settings import InputError
+from gencomp.data.arrays import as_tensor
+from gencomp.gibbs.devices import make_sampler
+from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.sampler import Sampler
+from gencomp.models.likelihood import Standing
+from gencomp.partition.conditioning import Conditioned, Effort
+from gencomp.partition.estimate import estimate_log_partition, scout
+from gencomp.partition.options import PartitionOptions
+from gencomp.partition.result import LogPartition
+from gencomp.partition.route import Route, balanced_route
+from gencomp.partition.sampling import mixed_samples
+from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema
+
+
+class _Derived:
+    """What is worked out once for a set of weights, from a copy that shows when they change."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine.map(Tensor.clone)
+        self.route: Route | None = None
+
+    def fits(self, machine: Machine) -> bool:
+        same_place = machine.weights.device == self.machine.weights.device
+        return same_place and all(map(torch.equal, machine, self.machine))
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(*self.machine)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return make_sampler(self.machine)
+
+
+def given_machine(weights: Any, visible_bias: Any, hidden_bias: Any) -> Machine:
+    machine = Machine(
+        as_tensor(weights), as_tensor(visible_bias).flatten(), as_tensor(hidden_bias).flatten()
+    )
+    sizes = (len(machine.visible_bias), len(machine.hidden_bias))
+    if machine.weights.shape != sizes or not machine.weights.numel():
+        raise InputError(
+            f"weights must be (visible, hidden) = {sizes}, not {tuple(machine.weights.shape)}."
+        )
+    if not all(tensor.isfinite().all() for tensor in machine):
+        raise InputError("The weights and biases must be finite.")
+    return machine
+
+
+class RestrictedMachine(nn.Module):
+    """p(v) = exp(-F(v)) / Z.
+
+    An answer depends on the weights, the chains, `seed`, `effort` and the kept `log_z`, and all of
+    these are saved. Without a log Z the first score estimates one, never from the rows it scores.
+    """
+
+    chains: Tensor  # (chains, state width), persistent
+    visible_rates: Tensor  # of the training rows
+    hidden_rates: Tensor  # likewise, as a running mean
+
+    def __init__(self, schema: Schema, n_hidden: int, seed: int, n_chains: int = 0) -> None:
+        super().__init__()
+        n_visible = len(schema)
+        require_room("machine", n_visible * n_hidden + n_visible + n_hidden)
+        self.schema, self.seed, self.effort, self.row_width = schema, seed, 1.0, n_hidden
+        self.weights = nn.Parameter(torch.empty(n_visible, n_hidden), requires_grad=False)
+        self.visible_bias = nn.Parameter(torch.empty(n_visible), requires_grad=False)
+        self.hidden_bias = nn.Parameter(torch.empty(n_hidden), requires_grad=False)
+        self.register_buffer("chains", torch.empty(n_chains, n_visible))
+        self.register_buffer("visible_rates", torch.full((n_visible,), 0.5))
+        self.register_buffer("hidden_rates", torch.full((n_hidden,), 0.5))
+        self.training_rows: Batch | None = None  # for the checks on log Z; a file never holds them
+        self._estimate: dict[str, Any] | None = None
+        self._derived: _Derived | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_derived": None, "training_rows": None}
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(self.weights.detach(), self.visible_bias.detach(), self.hidden_bias.detach())
+
+    @property
+    def couplings(self) -> list[Tensor]:
+        """The parameters other than biases."""
+        return [self.weights]
+
+    def couplings_of(self, machine: Machine) -> list[Tensor]:
+        """A machine's tensors in the form of `couplings`."""
+        return [machine.weights]
+
+    def set_biases(self, biases: Base) -> None:
+        self.visible_bias.copy_(biases.visible_bias)
+        self.hidden_bias.copy_(biases.hidden_bias)
+
+    def set_machine(self, machine: Machine) -> None:
+        self.set_biases(machine.biases)
+        for parameter, values in zip(self.couplings, self.couplings_of(machine), strict=True):
+            parameter.copy_(values)
+
+    @property
+    def chain_rows(self) -> Tensor:
+        """The visible units of the persistent chains."""
+        return self.chains[:, : len(self.weights)].to(torch.uint8)
+
+    @property
+    def derived(self) -> _Derived:
+        machine = self.machine
+        if self._derived is None or not self._derived.fits(machine):
+            self._derived = _Derived(machine)
+        return self._derived
+
+    @property
+    def route(self) -> Route:
+        """What queries anneal along."""
+        derived, typical = self.derived, self.chain_rows
+        if derived.route is None:
+            machine = derived.machine
+            if not len(typical):
+                typical = machine.visible_of(scout(machine, 256, self.seed).states).to(torch.uint8)
+            derived.route = balanced_route(machine, typical, stream(self.seed, "route"))
+        return derived.route
+
+    # The normaliser.
+
+    @property
+    def log_z(self) -> LogPartition | None:
+        """The last estimate, for as long as the weights stay the same."""
+        if self._estimate is None or self._estimate["weights"] != self.derived.digest:
+            return None
+        return LogPartition.from_record(self._estimate["log_z"])
+
+    def has_log_z(self, options: PartitionOptions) -> bool:
+        estimate = self._estimate or {}
+        return self.log_z is not None and estimate.get("options") == options.model_dump()
+
+    @single_precision()
+    def estimate_log_z(
+        self, options: PartitionOptions, rows: Batch | None = None, folder: Path | None = None
+    ) -> LogPartition:
+        rows = self.training_rows if rows is None else rows
+        found = estimate_log_partition(self.machine, options, rows, self.chain_rows, folder)
+        self._estimate = {
+            "weights": self.derived.digest,
+            "options": options.model_dump(),
+            "log_z": found.record(),
+        }
+        return found
+
+    def _kept_log_z(self) -> LogPartition:
+        return self.log_z or self.estimate_log_z(PartitionOptions())
+
+    def memory(self) -> dict[str, Any]:
+        return {"effort": self.effort, "estimate": self._estimate if self.log_z else None}
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        self.effort, self._estimate = memory.get("effort", 1.0), memory.get("estimate")
+
+    # Queries.
+
+    @property
+    def rows_are_exact(self) -> bool:
+        """Whether the hidden units of a complete row are summed out exactly."""
+        return True
+
+    def standing(self, rows: Batch) -> Standing:
+        log_z = self._kept_log_z()
+        is_summed = self.rows_are_exact and not rows.has_gaps
+        return Standing(log_z.kind if is_summed else "estimate", log_z)
+
+    def log_prob(self, rows: Batch) -> Tensor:
+        log_prob = self.log_sums(rows, self.effort) - self._kept_log_z().value
+        return log_prob.masked_fill_(rows.missing.all(dim=1), 0.0)
+
+    marginal_log_prob = log_prob
+
+    def log_sums(self, rows: Batch, effort: float) -> Tensor:
+        """log Σ exp(-E(v, h)) over the hidden units and each row's missing values."""
+        sums = rows.values.new_zeros(len(rows), dtype=torch.float64)
+        if (complete := ~rows.missing.any(dim=1)).any():
+            sums[complete] = self._complete_log_sums(rows.values[complete], effort)
+        return self._anneal(Conditioned.log_sums, rows, sums, Effort.for_sums(self.machine, effort))
+
+    def _complete_log_sums(self, visible: Tensor, effort: float) -> Tensor:
+        return -self.machine.free_energy(visible)
+
+    def marginals(self, rows: Batch) -> Tensor:
+        budget = Effort.for_means(self.machine, self.effort)
+        return rows.filled(self._anneal(Conditioned.means, rows, rows.values.float(), budget))
+
+    def hidden_means(self, rows: Batch) -> Tensor:
+        return self.machine.mean_field(self.marginals(rows)).sigmoid()
+
+    def reconstruct(self, rows: Batch) -> Tensor:
+        machine, visible = self.machine, self.marginals(rows)
+        hidden = machine.mean_field(visible).sigmoid()
+        return machine.transposed().mean_field(hidden, visible).sigmoid()
+
+    def draw(self, rows: Batch, generator: torch.Generator) -> Tensor:
+        budget = Effort.for_sums(self.machine, self.effort)
+        return self._anneal(Conditioned.draw, rows, rows.values.float(), budget, generator)
+
+    def sample(self, n: int, generator: torch.Generator) -> Tensor:
+        steps = round(self.effort * min(3000, 300 + self.weights.numel() // 100))
+        return mixed_samples(self.machine, self.route, n, max(steps, 20), generator)
+
+    def sweep(self, rows: Batch, sweeps: int, generator: torch.Generator) -> Tensor:
+        sampler = self.derived.sampler
+        swept = sampler.run(sampler.machine.states_for(rows.values, generator), generator, sweeps)
+        return sampler.machine.visible_of(swept.states)
+
+    def filters(self) -> Tensor:
+        weights = self.weights.T[self.weights.norm(dim=0).argsort(descending=True)]
+        return 0.5 + 0.5 * weights / weights.abs().amax(dim=1, keepdim=True).clamp(min=1e-9)
+
+    def _anneal(
+        self,
+        question: Callable[[Conditioned], Tensor],
+        rows: Batch,
+        answers: Tensor,
+        effort: Effort,
+        generator: torch.Generator | None = None,
+    ) -> Tensor:
+        """Replace the `answers` of the incomplete rows with those of clamped annealing."""
+        incomplete = rows.missing.any(dim=1)
+        if incomplete.any():
+            machine, route = self.machine, self.route
+            source = generator or stream(self.seed, "query", rows.values, rows.observed)
+            answers[incomplete] = by_chunks(
+                lambda part: question(Conditioned(machine, route, part, effort, source)),
+                rows[incomplete],
+                effort.chains * max(self.weights.shape),
+            )
+        return answers

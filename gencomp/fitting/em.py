@@ -1,0 +1,44 @@
+"""The EM loop, driven by a Lightning trainer."""
+
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from gencomp.em.loop import EM, Progress, Schedule
+from gencomp.fitting.base import TRAINING, Fitting
+from gencomp.rows.batch import Batch
+
+
+class ExpectationMaximisation(Fitting):
+    """For a distribution that is a `gencomp.em.loop.Learner`.
+
+    The M step follows each batch, so validation sees this epoch's parameters.
+    """
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule, self.progress = schedule, Progress()
+
+    def n_epochs(self, model: Any) -> int:
+        return self.schedule.epochs * self.schedule.restarts
+
+    def on_train_start(self, trainer: Any, model: Any) -> None:
+        self.em = EM(model, trainer.train_dataloader.rows, self.schedule, model.seed)
+        self.em.progress = self.progress
+        trainer.should_stop |= self.progress.finished
+
+    def on_train_batch_end(
+        self, trainer: Trainer, model: Any, outputs: Any, batch: Batch, batch_idx: int
+    ) -> None:
+        model.log(TRAINING, self.em.step(batch))
+        if trainer.is_last_batch:
+            self.em.end_epoch()
+            trainer.should_stop |= self.progress.finished
+
+    def on_train_end(self, trainer: Trainer, model: Any) -> None:
+        self.em.keep_best()  # the trainer may have stopped within a restart
+
+    def state_dict(self) -> dict[str, Any]:
+        return vars(self.progress)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.progress = Progress(**state)

@@ -1,0 +1,106 @@
+"""Gradient steps: Lightning's own, or those of a family that works out its gradients itself."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR
+
+from gencomp.common.replay import Replay
+from gencomp.common.seeds import seed_of, seeded_globally
+from gencomp.fitting.base import TRAINING, Fitting
+from gencomp.rows.batch import Batch
+
+WARM_UP = 100  # updates
+
+
+def _decay(step: int, model: Any, n_batches: float) -> float:
+    """The learning rate's share of its peak: it warms up, then falls linearly to zero."""
+    left = 1 - step / (model.options.epochs * n_batches)
+    return float(min((step + 1) / WARM_UP, max(0, left)))
+
+
+def _log_training(model: Any, log_likelihood: Tensor) -> None:
+    """Only when a logger will write it: reading the number makes the host wait."""
+    every = model.trainer.log_every_n_steps
+    if every and model.global_step % every == 0:
+        model.log(TRAINING, float(log_likelihood.detach()))
+
+
+class Autograd(Fitting):
+    """Lightning's optimisation of `log_prob`, by AdamW. It is the default."""
+
+    is_automatic = True
+
+    def __init__(self, learning_rate: float = 0.01, weight_decay: float = 0.0) -> None:
+        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+
+    def optimizer(self, model: Any) -> Any:
+        if hasattr(model.distribution, "configure_optimizers"):
+            return model.distribution.configure_optimizers()
+        adam = torch.optim.AdamW(
+            model.parameters(), self.learning_rate, weight_decay=self.weight_decay
+        )
+        n_batches = len(model.trainer.datamodule.train_dataloader())
+        schedule = LambdaLR(adam, lambda step: _decay(step, model, n_batches))
+        return {"optimizer": adam, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_train_start(self, trainer: Any, model: Any) -> None:
+        model.train()
+
+    def step(self, model: Any, batch: Batch) -> Tensor:
+        distribution = model.distribution
+        score = distribution.marginal_log_prob if batch.has_gaps else distribution.log_prob
+        with seeded_globally(model.device, model.seed, "update", model.global_step):  # dropout
+            log_likelihood: Tensor = score(batch).mean()
+        if not log_likelihood.isfinite():
+            raise FloatingPointError("The likelihood is not finite; lower the learning rate.")
+        _log_training(model, log_likelihood)
+        return -log_likelihood
+
+
+class HandGradient(Fitting, ABC):
+    """On a GPU a whole update is one CUDA graph, so its generator and learning rate live there."""
+
+    def __init__(self, peak_rates: list[float], decay: bool) -> None:
+        self.peak_rates, self.decay = peak_rates, decay  # a rate for each parameter group
+
+    @abstractmethod
+    def update(
+        self, distribution: Any, optimizer: Any, batch: Batch, generator: torch.Generator
+    ) -> Tensor | None:
+        """Set the gradients and step, without waiting for the device. Return the mean log p."""
+
+    def on_train_start(self, trainer: Any, model: Any) -> None:
+        (optimizer,), distribution = trainer.optimizers, model.distribution
+        self.generator = generator = torch.Generator(model.device)
+        self.peaks = torch.tensor(self.peak_rates, device=model.device)
+        self.rates = self.peaks.clone()
+        for group, rate in zip(optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = rate
+            if "capturable" in group:
+                group["capturable"] = rate.is_cuda
+        self.replay = Replay(
+            lambda *tensors: self.update(distribution, optimizer, Batch(*tensors), generator),
+            generator,
+        )
+
+    def on_train_end(self, trainer: Any, model: Any) -> None:
+        del self.replay
+        model.zero_grad()
+
+    @torch.no_grad()
+    def step(self, model: Any, batch: Batch) -> None:
+        step = model.trainer.global_step
+        if self.decay:
+            torch.mul(
+                self.peaks, _decay(step, model, model.trainer.num_training_batches), out=self.rates
+            )
+        self.generator.manual_seed(seed_of(model.seed, "update", step))
+        log_likelihood = self.replay(*batch.tensors)
+        # Lightning counts steps in its optimiser's wrapper, which a replay never enters.
+        loop = model.trainer.fit_loop.epoch_loop.manual_optimization
+        loop.optim_step_progress.increment_completed()
+        if log_likelihood is not None:
+            _log_training(model, log_likelihood)
