@@ -12,6 +12,14 @@ from gencomp.simd.products import binary_product
 class Phase(NamedTuple):
     states: Tensor  # (rows, state width)
     hidden: Tensor  # (rows, hidden): probabilities, given the rest of the state or by mean field
+    weights: Tensor | None = None  # (rows,), with a positive sum; None if each row counts once
+
+    @property
+    def shares(self) -> Tensor:
+        """Each row's share of the phase's mean."""
+        if self.weights is None:
+            return self.hidden.new_full((len(self.states),), 1 / len(self.states))
+        return (self.weights / self.weights.sum()).to(self.hidden)
 
 
 def loss_gradient(machine: Machine, data: Phase, model: Phase, centres: Tensor | None) -> Machine:
@@ -22,13 +30,11 @@ def loss_gradient(machine: Machine, data: Phase, model: Phase, centres: Tensor |
     Müller 2012).
     """
     n_visible, n_hidden = machine.weights.shape
-    states, n_data = torch.cat([data.states, model.states]), len(data.states)
-    signs = states.new_full((len(states),), 1 / len(model.states))
-    signs[:n_data].fill_(-1 / n_data)
+    states, signs = torch.cat([data.states, model.states]), torch.cat([-data.shares, model.shares])
 
-    def moments(sources: Tensor, targets: Tensor, own: slice) -> tuple[Tensor, Tensor]:
+    def moments(sources: Tensor, targets: Tensor, units: slice) -> tuple[Tensor, Tensor]:
         """The phases' difference in E[(source - centre)·(target - centre)], and in E[target]."""
-        targets = (targets if centres is None else targets - centres[own]) * signs[:, None]
+        targets = (targets if centres is None else targets - centres[units]) * signs[:, None]
         pairs, singles = binary_product(sources.T.bool(), targets), targets.sum(dim=0)
         if centres is not None:
             pairs.addr_(centres[: len(pairs)], singles, alpha=-1)
@@ -41,4 +47,8 @@ def loss_gradient(machine: Machine, data: Phase, model: Phase, centres: Tensor |
         hidden_links = (pairs[n_visible:] + pairs[n_visible:].T) / 2
     if machine.visible_links is not None:
         visible_links = moments(visible, visible, slice(n_visible))[0]
-    return Machine(pairs[:n_visible], signs @ visible, hidden_bias, hidden_links, visible_links)
+        if not machine.visible.is_binary:
+            visible_links *= machine.visible.linkable(states.device)
+    biases = signs @ visible, hidden_bias
+    links = hidden_links, visible_links
+    return Machine(pairs[:n_visible], *biases, *links, visible_sizes=machine.visible_sizes)

@@ -20,7 +20,7 @@ class Swept(NamedTuple):
 class Sampler(ABC):
     """Sweeps of base^(1-β) · machine^β: the hidden units, then the visible ones.
 
-    Units that are linked are drawn one after another, in their order.
+    Variables that are linked are drawn one after another, in a fixed order.
     """
 
     def __init__(self, machine: Machine, base: Base | None = None) -> None:
@@ -42,5 +42,6 @@ class Sampler(ABC):
     ) -> Swept:
         """Step to each of `betas[1:]` and sweep there.
 
-        `held` marks, among the first units of each state, those that stay as they are.
+        `held` marks, among the first units of each state, those that stay as they are. A variable's
+        units are held together or not at all.
         """
