@@ -50,13 +50,17 @@ def _list_units(flips: Any, at: int, word: int, first_unit: int) -> int:
 
 
 @helper
-def _add_flips(weights: Any, inputs: Any, bits: Any, told: Any, scratch: Scratch) -> None:
+def _add_flips(weights: Any, inputs: Any, bits: Any, propagated: Any, scratch: Scratch) -> None:
     flips, ends, (blocks, sources, _) = scratch.flips, scratch.ends, weights.shape
     room = len(flips) // ends.size
     for chain in range(np.uint64(len(bits))):
         on_end, off_end = 2 * room * np.int64(chain), (2 * np.int64(chain) + 1) * room
         for word in range(np.uint64(bits.shape[1])):
-            old, new, unit = np.int64(told[chain, word]), np.int64(bits[chain, word]), word * WORD
+            old, new, unit = (
+                np.int64(propagated[chain, word]),
+                np.int64(bits[chain, word]),
+                word * WORD,
+            )
             on_end = _list_units(flips, on_end, new & ~old, np.int64(unit))
             off_end = _list_units(flips, off_end, old & ~new, np.int64(unit))
         ends[chain, 0], ends[chain, 1] = on_end, off_end
@@ -103,16 +107,16 @@ def follow_link(layer: Any, inputs: Any, chain: int, unit: int, turned_on: bool)
 
 
 @leaf
-def tell(source: Any, n_sources: int, layer: Any, inputs: Any, scratch: Scratch) -> None:
+def propagate(source: Any, n_sources: int, layer: Any, inputs: Any, scratch: Scratch) -> None:
     """Bring a layer's inputs up to date with the chains of the `source` layer."""
-    bits, told, n_flips, words = source.bits, source.told, 0, -(-n_sources // WORD)
+    bits, propagated, n_flips, words = source.bits, source.propagated, 0, -(-n_sources // WORD)
     for chain in range(np.uint64(len(bits))):
         for word in range(np.uint64(bits.shape[1])):
-            n_flips += count_bits(np.int64(bits[chain, word] ^ told[chain, word]))
+            n_flips += count_bits(np.int64(bits[chain, word] ^ propagated[chain, word]))
     if len(layer.links) or n_flips < words * (READING * len(bits) + BUILDING):
-        _add_flips(layer.weights, inputs, bits, told, scratch)
+        _add_flips(layer.weights, inputs, bits, propagated, scratch)
     else:
         _sum_afresh(layer, inputs, bits, words, scratch)
     for chain in range(np.uint64(len(bits))):
         for word in range(np.uint64(bits.shape[1])):
-            told[chain, word] = bits[chain, word]
+            propagated[chain, word] = bits[chain, word]

@@ -7,7 +7,9 @@ import numpy as np
 from numba import prange
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gencomp.gibbs.cpu.inputs import follow_link, make_scratch, tell
+from gencomp.gibbs.cpu.fields import biases_at, excess_at
+from gencomp.gibbs.cpu.inputs import follow_link, make_scratch, propagate
+from gencomp.gibbs.cpu.potts import make_shares, resample_tiles
 from gencomp.gibbs.cpu.state import BLOCK, WORD, Chains, Ends, Layer, Sweeps
 from gencomp.simd.functions import exp2, stream_key, uniforms
 from gencomp.simd.jit import aligned, helper, kernel, leaf, part, serial
@@ -27,20 +29,8 @@ _TO_TOP_BIT = np.arange(WORD - 1, -1, -1, dtype=np.uint32)
 
 
 @helper
-def _biases(array: Any, chain: int, unit: int) -> Any:
-    return load(array, (chain if len(array) > 1 else 0) * array.shape[1] + unit, WORD)
-
-
-@helper
-def _excess(layer: Any, chains: Any, chain: int, unit: int) -> Any:
-    """By how much the machine's log2-odds exceed the base's."""
-    inputs = load(chains.inputs, chain * chains.inputs.shape[1] + unit, WORD)
-    return to_float(inputs) * layer.step + _biases(layer.offset, chain, unit)
-
-
-@helper
 def _inverse_probability(layer: Any, chains: Any, chain: int, unit: int, beta: float) -> Any:
-    against = _excess(layer, chains, chain, unit) * -beta - _biases(layer.base, chain, unit)
+    against = excess_at(layer, chains, chain, unit) * -beta - biases_at(layer.base, chain, unit)
     return exp2(against) + 1.0
 
 
@@ -62,16 +52,18 @@ def _draw_in_turn(
 
 
 @leaf
-def _resample(layer: Any, chains: Any, beta: float, key: Any, first: int, means: Any) -> None:
-    """Draw one layer. Its chains have every second stream of the key, from `first` on."""
+def _resample(
+    layer: Any, chains: Any, size: int, beta: float, key: Any, first: int, means: Any
+) -> None:
+    """Draw `size` binary units. The chains have every second stream of the key, from `first` on."""
     for chain in range(len(chains.bits)):
-        own_key = stream_key(key, first + 2 * chain)
-        for unit in range(0, layer.size, WORD):
+        chain_key = stream_key(key, first + 2 * chain)
+        for unit in range(0, size, WORD):
             at = np.uint64(chain), np.uint64(unit // WORD)
             held = np.int64(chains.held[at])
             if held == 2**WORD - 1:
                 continue
-            noise = uniforms(own_key, unit)
+            noise = uniforms(chain_key, unit)
             if len(layer.links):
                 free = 2**WORD - 1 - held
                 new, inverse = _draw_in_turn(layer, chains, chain, unit, beta, noise, free)
@@ -89,7 +81,7 @@ def _softplus_change(layer: Any, chains: Any, chain: int, before: float, after: 
     """How the log2 of the sum over this layer's states changes from one β to the next."""
     change, ratio = 0.0, 1.0
     for unit in range(0, layer.size, WORD):
-        excess, base = _excess(layer, chains, chain, unit), _biases(layer.base, chain, unit)
+        excess, base = excess_at(layer, chains, chain, unit), biases_at(layer.base, chain, unit)
         old, new = excess * before + base, excess * after + base
         change += total(maximum(new, 0.0) - maximum(old, 0.0))
         new_tail, old_tail = exp2(minimum(new, 0.0 - new)), exp2(minimum(old, 0.0 - old))
@@ -105,8 +97,10 @@ def _energy_share(layer: Any, chains: Any, chain: int, input_share: float) -> fl
     terms = full(0, WORD)
     for unit in range(0, layer.size, WORD):
         on = (chains.bits[chain, np.uint64(unit // WORD)] << load(_TO_TOP_BIT, 0, WORD)) >> 31
-        bias = _biases(layer.excess, chain, unit)
-        terms += to_float(on) * (bias + (_excess(layer, chains, chain, unit) - bias) * input_share)
+        bias = biases_at(layer.excess, chain, unit)
+        terms += to_float(on) * (
+            bias + (excess_at(layer, chains, chain, unit) - bias) * input_share
+        )
     return total(terms)
 
 
@@ -114,9 +108,9 @@ def _energy_share(layer: Any, chains: Any, chain: int, input_share: float) -> fl
 def _pack(flags: Any, words: Any) -> None:
     for chain in range(len(words)):
         for first in range(0, flags.shape[1], WORD):
-            word, own = np.int64(0), flags[chain, first : first + WORD]
-            for bit in range(len(own)):
-                word |= np.int64(own[bit] != 0) << bit
+            word, units = np.int64(0), flags[chain, first : first + WORD]
+            for bit in range(len(units)):
+                word |= np.int64(units[bit] != 0) << bit
             words[chain, first // WORD] = word
 
 
@@ -124,14 +118,14 @@ def _pack(flags: Any, words: Any) -> None:
 def _unpack(words: Any, states: Any) -> None:
     for chain in range(len(words)):
         for first in range(0, states.shape[1], WORD):
-            word, own = words[chain, first // WORD], states[chain, first : first + WORD]
-            for bit in range(len(own)):
-                own[bit] = word >> bit & 1
+            word, units = words[chain, first // WORD], states[chain, first : first + WORD]
+            for bit in range(len(units)):
+                units[bit] = word >> bit & 1
 
 
 @serial
 def _start(layer: Layer, states: Any, held: Any, rows: slice) -> tuple[Layer, Chains]:
-    """Some chains' share of a layer, with inputs from the layer's own links alone."""
+    """Some chains' share of a layer, with inputs from the links within it alone."""
     n, width = len(states), len(layer.idle_input)
     words = np.zeros((3, n, width // WORD), np.uint32)
     inputs = aligned(np.empty((n + 1) * width, layer.idle_input.dtype))[: n * width]
@@ -146,8 +140,8 @@ def _start(layer: Layer, states: Any, held: Any, rows: slice) -> tuple[Layer, Ch
         for unit in range(len(layer.links)):
             if states[chain, unit]:
                 follow_link(layer, chains.inputs, chain, unit, True)
-    own = rows if len(layer.base) > 1 else slice(0, 1)
-    biases = layer.base[own], layer.excess[own], layer.offset[own]
+    bias_rows = rows if len(layer.base) > 1 else slice(0, 1)
+    biases = layer.base[bias_rows], layer.excess[bias_rows], layer.offset[bias_rows]
     return Layer(*layer[:3], *biases, layer.step, layer.size), chains
 
 
@@ -155,25 +149,31 @@ def _start(layer: Layer, states: Any, held: Any, rows: slice) -> tuple[Layer, Ch
 def _write_field(layer: Any, chains: Any, field: Any) -> None:
     for chain in range(len(field)):
         for unit in range(0, field.shape[1], WORD):
-            log2_odds = _excess(layer, chains, chain, unit) + _biases(layer.base, chain, unit)
+            log2_odds = excess_at(layer, chains, chain, unit) + biases_at(layer.base, chain, unit)
             store(field, chain * field.shape[1] + unit, log2_odds * math.log(2))
 
 
 @serial
 def _run_group(
-    rows: slice, visible_layer: Layer, hidden_layer: Layer, job: Sweeps, ends: Ends
+    rows: slice, visible_layer: Layer, hidden_layer: Layer, tiles: Any, job: Sweeps, ends: Ends
 ) -> None:
-    """For each of `betas[1:]`: add the importance weight of the step to it, then sweep there."""
+    """For each of `betas[1:]`: add the importance weight of the step to it, then sweep there.
+
+    A binary layer has None for `tiles`, and Numba then compiles none of the code for them.
+    """
     states, held, size = job.states[rows], job.held[rows], visible_layer.size
     visible_layer, visible = _start(visible_layer, states[:, :size], held[:, :size], rows)
     hidden_layer, hidden = _start(hidden_layer, states[:, size:], held[:, size:], rows)
-    log_weights, means = ends.log_weights[rows], ends.means[rows]
+    log_weights, means, stream = ends.log_weights[rows], ends.means[rows], 2 * rows.start
     most_units = max(visible.inputs.shape[1], hidden.inputs.shape[1])
     scratch = make_scratch(len(states), most_units, visible.inputs.dtype)
+    n_binary = size
+    if tiles is not None:
+        n_binary, shares = tiles[0, 0], make_shares(tiles)
     linked = len(hidden_layer.links) + len(visible_layer.links) > 0
-    tell(visible, size, hidden_layer, hidden.inputs, scratch)
+    propagate(visible, size, hidden_layer, hidden.inputs, scratch)
     if linked:
-        tell(hidden, hidden_layer.size, visible_layer, visible.inputs, scratch)
+        propagate(hidden, hidden_layer.size, visible_layer, visible.inputs, scratch)
 
     for step in range(1, len(job.betas)):
         before, beta = job.betas[step - 1], job.betas[step]
@@ -187,10 +187,12 @@ def _run_group(
             log_weights[chain] += (gain + (np.float64(beta) - before) * rate) * math.log(2)
         for sweep in range(job.sweeps):
             key = stream_key(job.seed, step * job.sweeps + sweep)
-            _resample(hidden_layer, hidden, beta, key, 2 * rows.start, means[:0])
-            tell(hidden, hidden_layer.size, visible_layer, visible.inputs, scratch)
-            _resample(visible_layer, visible, beta, key, 2 * rows.start + 1, means)
-            tell(visible, size, hidden_layer, hidden.inputs, scratch)
+            _resample(hidden_layer, hidden, hidden_layer.size, beta, key, stream, means[:0])
+            propagate(hidden, hidden_layer.size, visible_layer, visible.inputs, scratch)
+            _resample(visible_layer, visible, n_binary, beta, key, stream + 1, means)
+            if tiles is not None:
+                resample_tiles(visible_layer, visible, tiles, beta, key, stream + 1, shares, means)
+            propagate(visible, size, hidden_layer, hidden.inputs, scratch)
 
     _unpack(visible.bits, ends.states[rows, :size])
     _unpack(hidden.bits, ends.states[rows, size:])
@@ -199,8 +201,8 @@ def _run_group(
 
 @kernel
 def run_chains(
-    groups: int, visible_layer: Layer, hidden_layer: Layer, job: Sweeps, ends: Ends
+    groups: int, visible_layer: Layer, hidden_layer: Layer, tiles: Any, job: Sweeps, ends: Ends
 ) -> None:
     for group in prange(groups):
         first, last = part(group, groups, len(job.states))
-        _run_group(slice(first, last), visible_layer, hidden_layer, job, ends)
+        _run_group(slice(first, last), visible_layer, hidden_layer, tiles, job, ends)

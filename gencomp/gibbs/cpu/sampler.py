@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gencomp.common.draws import draw_seed
 from gencomp.gibbs.cpu.kernels import run_chains
+from gencomp.gibbs.cpu.layout import layout_of
 from gencomp.gibbs.cpu.rounding import RoundedLayer, RoundedWeights, padded
 from gencomp.gibbs.cpu.state import Ends, Layer, Sweeps
 from gencomp.gibbs.machine import Base, Machine
@@ -23,10 +24,13 @@ class CPUSampler(Sampler):
     def __init__(self, machine: Machine, base: Base | None = None) -> None:
         super().__init__(machine, base)
         use_torch_threads()
-        self.rounded = RoundedWeights(machine)
+        self.layout = layout_of(machine.visible, machine.visible_links is not None)
+        self.arranged = self.layout.arrange_machine(machine)
+        self.rounded = RoundedWeights(self.arranged)
+        biases = self.arranged.biases, self.layout.arrange_biases(self.base)
         self.layers = [
-            _layer(own, self.rounded.step * LOG2_E, *(_rows(tensor) for tensor in biases))
-            for own, *biases in zip(self.rounded.layers, machine.biases, self.base, strict=True)
+            _layer(layer, self.rounded.step * LOG2_E, _rows(bias), _rows(base_bias))
+            for layer, bias, base_bias in zip(self.rounded.layers, *biases, strict=True)
         ]
 
     def sampled_machine(self) -> Machine:
@@ -41,28 +45,29 @@ class CPUSampler(Sampler):
         held: Tensor | None = None,
         average: bool = False,
     ) -> Swept:
-        n, (n_visible, n_hidden) = len(states), self.machine.weights.shape
+        n, (n_visible, n_hidden) = len(states), self.arranged.weights.shape
+        layout = self.layout
         job = Sweeps(
-            np.ascontiguousarray(states.numpy(), np.float32),
-            np.zeros((n, 0), bool) if held is None else held.contiguous().numpy(),
+            np.ascontiguousarray(layout.arrange(states).numpy(), np.float32),
+            np.zeros((n, 0), bool) if held is None else layout.arrange(held).contiguous().numpy(),
             np.asarray(betas, np.float32),
             sweeps,
             draw_seed(generator),
         )
         ends = Ends(
-            np.empty((n, self.machine.state_width), np.float32),
+            np.empty((n, self.arranged.state_width), np.float32),
             np.zeros(n),
             np.zeros((n if average else 0, padded(n_visible)), np.float32),
             np.empty((n, padded(n_hidden)), np.float32),
         )
         threads = use_torch_threads()
         groups = min(n, threads * math.ceil(n / (threads * CHAINS_IN_GROUP)))
-        run_chains(groups, *self.layers, job, ends)
-        n_sweeps = sweeps * (len(betas) - 1)
+        run_chains(groups, *self.layers, layout.tiles, job, ends)
+        n_sweeps, sums = sweeps * (len(betas) - 1), torch.from_numpy(ends.means[:, :n_visible])
         return Swept(
-            torch.from_numpy(ends.states),
+            layout.restore(torch.from_numpy(ends.states)),
             torch.from_numpy(ends.log_weights),
-            torch.from_numpy(ends.means[:, :n_visible] / n_sweeps) if average else None,
+            layout.restore(sums) / n_sweeps if average else None,
             torch.from_numpy(np.ascontiguousarray(ends.hidden_field[:, :n_hidden])),
         )
 

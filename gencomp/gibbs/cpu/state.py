@@ -9,7 +9,7 @@ BLOCK = 64  # units whose inputs are summed in registers; their weights stay in 
 
 
 class Layer(NamedTuple):
-    """A unit's log2-odds at inverse temperature β are base + β·(step·input + offset).
+    """A unit's field in log2, at inverse temperature β, is base + β·(step·input + offset).
 
     The biases have one row, or one for each chain.
     """
@@ -28,7 +28,7 @@ class Chains(NamedTuple):
     """One layer's state in every chain."""
 
     bits: np.ndarray  # (chains, words)
-    told: np.ndarray  # (chains, words): the bits that the other layer's inputs stand for
+    propagated: np.ndarray  # (chains, words): the bits that the other layer's inputs stand for
     held: np.ndarray  # (chains, words): clamped units and padding
     inputs: np.ndarray  # (chains, padded units)
 
