@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gencomp.common.draws import bernoulli
 from gencomp.common.seeds import stream
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
@@ -64,8 +63,15 @@ class Tempering:
 
     def start(self, n: int, generator: torch.Generator) -> Tensor:
         """`n` states drawn from the base."""
-        layers = self.base[: 1 if self.machine.is_restricted else 2]
-        return torch.cat([bernoulli(bias.sigmoid().expand(n, -1), generator) for bias in layers], 1)
+        machine, biases = self.machine, self.base[: 1 if self.machine.is_restricted else 2]
+        drawn = [
+            layer.draw(layer.means(bias).expand(n, -1), generator)
+            for layer, bias in zip((machine.visible, machine.hidden), biases, strict=False)
+        ]
+        return torch.cat(drawn, dim=1)
+
+    def base_log_partition(self, given: Tensor | None = None) -> Tensor:
+        return self.base.log_partition(self.machine.visible, given)
 
     def __call__(
         self, states: Tensor, betas: np.ndarray, generator: torch.Generator

@@ -21,14 +21,18 @@ DIRECTIONS = 48  # principal ones of the units' states; modes differ along these
 RIDGE = 30.0
 
 
-def rebalanced(machine: Machine, rows: Tensor, generator: torch.Generator) -> Machine | None:
+def rebalanced(
+    machine: Machine, rows: Tensor, generator: torch.Generator, weights: Tensor | None = None
+) -> Machine | None:
     """One correction, or None if the imbalance is within the noise of its estimate.
 
     By Crooks's theorem, the log-odds that an annealing run went backwards from a data row v, not
     forwards from the base, are its log weight + log p_data(v) - log p*(v) + a constant. So a
     logistic regression with the log weight as offset finds what the biases lack.
+
+    `rows` are visible states, each of which counts by its entry of `weights`.
     """
-    sampler, drawn = make_sampler(machine), drawn_from(rows, 4 * CHAINS, generator)
+    sampler, drawn = make_sampler(machine), drawn_from(rows, 4 * CHAINS, generator, weights)
     settled = sampler.run(machine.states_for(drawn, generator), generator, 20).states
     path = Tempering(machine, balanced_route(machine, machine.visible_of(settled), generator))
     betas, starts = linear_schedule(STEPS), settled[:CHAINS]
@@ -61,7 +65,7 @@ def _principal_directions(centred: Tensor, generator: torch.Generator) -> Tensor
 
 
 def _logistic_fit(features: Tensor, offsets: Tensor) -> tuple[Tensor, float]:
-    """Slopes for telling the second half of the rows from the first, and their Wald statistic."""
+    """Slopes that separate the second half of the rows from the first, and their Wald statistic."""
     x, offsets = pad(features, (1, 0), value=1.0), offsets - offsets.median()
     labels = (torch.arange(len(x)) >= len(x) // 2).double()
     penalty = pad(torch.full((features.shape[1],), RIDGE), (1, 0)).double().diag()

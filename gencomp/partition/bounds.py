@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from gencomp.common.chunks import by_chunks, chunks, spread
-from gencomp.common.draws import bernoulli
-from gencomp.gibbs.machine import Machine, entropy
+from gencomp.gibbs.machine import Machine
 from gencomp.partition.weights import log_mean_exp
 
 MEAN_FIELD_ITERATIONS = 40
@@ -31,13 +30,13 @@ def mean_field(machine: Machine, starts: Tensor) -> MeanField:
     for _ in range(MEAN_FIELD_ITERATIONS):
         hidden, before = hidden_field.sigmoid_(), visible
         field = transposed.mean_field(hidden, visible, passes=1)
-        visible = field.sigmoid()
+        visible = machine.visible.means(field)
         hidden_field = machine.mean_field(visible, hidden, passes=1)
         if (visible - before).abs().max() < 1e-3:
             break
     field = field.double()
-    energies = machine.double().free_energy(field.sigmoid(), hidden_field.double())
-    return MeanField(visible, entropy(field) - energies)
+    energies = machine.double().free_energy(machine.visible.means(field), hidden_field.double())
+    return MeanField(visible, machine.visible.entropy(field) - energies)
 
 
 def mass_around(machine: Machine, means: Tensor, generator: torch.Generator) -> float:
@@ -46,8 +45,8 @@ def mass_around(machine: Machine, means: Tensor, generator: torch.Generator) -> 
     The median of several estimates stays with this mode even if a rare draw lands in another.
     """
     means = means.clamp(1e-6, 1 - 1e-6)
-    states = bernoulli(means.expand(9 * 32, -1), generator)
-    log_proposal = torch.where(states == 1, means, 1 - means).double().log().sum(dim=1)
+    states = machine.visible.draw(means.expand(9 * 32, -1), generator)
+    log_proposal = machine.visible.log_prob(states, means)
     return float(log_mean_exp((-machine.free_energy(states) - log_proposal).view(9, -1)).median())
 
 
@@ -56,17 +55,18 @@ class Bounds:
 
     def __init__(self, machine: Machine, state_sets: list[Tensor], other_starts: Tensor) -> None:
         self.machine = machine
-        n_visible, n_hidden = machine.weights.shape
+        layer, n_hidden = machine.visible, len(machine.hidden_bias)
         off_and_on = torch.tensor([[0.0], [1.0]]).to(machine.weights)
+        first_and_last = layer.states(off_and_on * (off_and_on.new_tensor(layer.sizes) - 1))
         starts = [
             spread(other_starts, 64),
-            off_and_on.expand(2, n_visible),
-            machine.transposed().mean_field(off_and_on.expand(2, n_hidden)).sigmoid(),
+            first_and_last,
+            layer.means(machine.transposed().mean_field(off_and_on.expand(2, n_hidden))),
         ]
         n_starts = max(LIKELIEST, MEAN_FIELD_WORK // machine.weights.numel())
         self.likeliest, tops = [], []
         for states in state_sets:
-            if not machine.is_restricted:  # each score is then a mean-field ascent of its own
+            if not machine.is_restricted:  # each score is then a mean-field ascent
                 states = spread(states, 4 * n_starts)
             scores = -by_chunks(machine.free_energy, states, n_hidden)
             self.likeliest.append(states[scores.argsort(stable=True)[-LIKELIEST:]].float())
@@ -86,7 +86,8 @@ class Bounds:
         """The bounds once annealing has run, and the log mass of the best mode that it missed."""
         end_states = spread(end_states, 2048)
         reached = mean_field(self.machine, end_states)
-        seen = [*self.likeliest, end_states, reached.visible.round(), self.optima.visible.round()]
+        peaks = self.machine.visible.likeliest(torch.cat([reached.visible, self.optima.visible]))
+        seen = [*self.likeliest, end_states, peaks]
         # Z ≥ Σ exp(-F(v)) over any distinct states.
         energies = self.machine.double().free_energy(torch.cat(seen).unique(dim=0))
         bounds = {

@@ -61,15 +61,16 @@ class Conditioned:
         effort: Effort,
         generator: torch.Generator,
     ) -> None:
-        """Without a route the rows are complete, and each starts from its own mean field."""
+        """`rows` hold codes. Without a route they are complete, and start from their mean field."""
+        self.rows = rows = machine.visible.expanded(rows)
         self.shape, self.effort, self.generator = (len(rows), effort.chains), effort, generator
         repeated = rows.map(lambda tensor: tensor.repeat_interleave(effort.chains, dim=0))
         segments = 10
         if route is None:
             fields = machine.mean_field(rows.values).repeat_interleave(effort.chains, dim=0)
             route, segments = [Base(machine.visible_bias, fields)], 1
-        self.log_z0 = route[0].log_partition(repeated.floats())[:: effort.chains]
         self.path = Tempering(machine, route, held=~repeated.missing)
+        self.log_z0 = self.path.base_log_partition(repeated.floats())[:: effort.chains]
         states = self.path.start(len(repeated), generator)
         machine.visible_of(states).copy_(repeated.filled(machine.visible_of(states)))
         annealed = anneal(
@@ -83,15 +84,17 @@ class Conditioned:
         return self.log_z0 + log_mean_exp(self.log_weights)
 
     def draw(self) -> Tensor:
+        """One visible state for each row."""
         chosen = choose(self.log_weights.softmax(dim=1), self.generator)
         visible = self.path.machine.visible_of(self.states)
         return visible.unflatten(0, self.shape)[torch.arange(len(chosen)), chosen]
 
     def means(self) -> Tensor:
-        """P(v = 1 | the rest), averaged over further clamped sweeps and the weighted chains."""
+        """Each unit's mean given the row, over further clamped sweeps and the weighted chains."""
         swept = make_sampler(self.path.machine).run(
             self.states, self.generator, self.effort.sweeps, held=self.path.held, average=True
         )
         assert swept.means is not None
         shares = evened_shares(self.log_weights, 1.8 * math.sqrt(self.effort.chains)).float()
-        return (swept.means.unflatten(0, self.shape) * shares[:, :, None]).sum(dim=1).clamp_(0, 1)
+        means = (swept.means.unflatten(0, self.shape) * shares[:, :, None]).sum(dim=1)
+        return self.rows.filled(means.clamp_(0, 1))

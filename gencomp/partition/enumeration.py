@@ -1,9 +1,15 @@
 """Sums over every state of a small layer."""
 
+from dataclasses import replace
+from itertools import accumulate
+from operator import mul
+
 import torch
 from torch import Tensor
 
+from gencomp.common.chunks import chunks
 from gencomp.gibbs.machine import Machine
+from gencomp.gibbs.units import Units, units_of
 
 CELLS_AT_ONCE = 2**17  # fits in cache
 
@@ -11,8 +17,8 @@ CELLS_AT_ONCE = 2**17  # fits in cache
 def _oriented(machine: Machine) -> Machine:
     """A machine with the same Z, whose visible layer is small and whose hidden one sums out."""
     if machine.hidden_links is None:
-        n_visible, n_hidden = machine.weights.shape
-        return machine.transposed() if machine.is_restricted and n_hidden < n_visible else machine
+        fewer_hidden = machine.hidden.n_states < machine.visible.n_states
+        return machine.transposed() if machine.is_restricted and fewer_hidden else machine
     if machine.visible_links is None:
         return machine.transposed()
     weights, biases = machine.weights, torch.cat(machine.biases)
@@ -23,46 +29,79 @@ def _oriented(machine: Machine) -> Machine:
         ]
     )
     never_on = biases.new_full((1,), -1000)
-    return Machine(biases.new_zeros(len(biases), 1), biases, never_on, visible_links=links)
+    no_weights, sizes = (
+        biases.new_zeros(len(biases), 1),
+        machine.visible.sizes + machine.hidden.sizes,
+    )
+    return Machine(no_weights, biases, never_on, visible_links=links, visible_sizes=sizes)
+
+
+def _largest_first(machine: Machine) -> Machine:
+    """The same machine with its visible variables in order of falling size."""
+    layer, links = machine.visible, machine.visible_links
+    unit_sizes = layer.per_unit(layer.indices(machine.weights.device).sizes)
+    order = unit_sizes.argsort(descending=True, stable=True)
+    return replace(
+        machine,
+        weights=machine.weights[order],
+        visible_bias=machine.visible_bias[order],
+        visible_links=None if links is None else links[order][:, order],
+        visible_sizes=tuple(sorted(layer.sizes, reverse=True)),
+    )
 
 
 def enumeration_cost(machine: Machine) -> int:
-    listed, summed = _oriented(machine).weights.shape
-    return int(2**listed * (summed if machine.is_restricted else summed + listed))
+    oriented = _oriented(machine)
+    listed, summed = oriented.weights.shape
+    return oriented.visible.n_states * (summed if machine.is_restricted else summed + listed)
 
 
-def all_states(n: int) -> Tensor:
-    """(2**n, n): every binary vector."""
-    return (torch.arange(2**n)[:, None] >> torch.arange(n) & 1).float()
+def _numbered_states(layer: Units, numbers: Tensor) -> Tensor:
+    """The states whose codes are the digits of `numbers`, a column, with the lowest first."""
+    place_values = torch.tensor([1, *accumulate(layer.sizes, mul)])[:-1]
+    return layer.states(numbers // place_values % layer.indices(numbers.device).sizes)
+
+
+def all_states(layer: Units) -> Tensor:
+    return _numbered_states(layer, torch.arange(layer.n_states)[:, None])
 
 
 def exact_log_partition(machine: Machine) -> float:
-    """Z = Σ_v exp(a·v + ½ v·U·v) Π_j (1 + exp(b_j + v·W_j))."""
-    machine = _oriented(machine).double()
+    """Z = Σ_v exp(a·v + ½ v·U·v) Σ_h exp((b + v·W)·h), where the inner sum factorises.
+
+    The states of the first few variables, the low ones, form a block that fits in cache. It is
+    combined with each state of the rest in turn.
+    """
+    machine = _largest_first(_oriented(machine)).double()
     weights, bias, other_bias, *_ = machine
-    links = machine.visible_links
+    links, sizes = machine.visible_links, machine.visible.sizes
     links = weights.new_zeros(len(weights), len(weights)) if links is None else links
-    n_low = min(len(weights), max(1, (CELLS_AT_ONCE // max(weights.shape)).bit_length()))
-    low, high = (all_states(n).to(weights) for n in (n_low, len(weights) - n_low))
+    most_states = 2 * (CELLS_AT_ONCE // max(weights.shape))
+    cut = max(1, sum(n_states <= most_states for n_states in accumulate(sizes, mul)))
+    low, high_layer = all_states(units_of(sizes[:cut])).to(weights), units_of(sizes[cut:])
+    n_low = low.shape[1]
     low_field = low @ weights[:n_low] + other_bias
     low_terms = (low * (bias[:n_low] + low @ links[:n_low, :n_low] / 2)).sum(dim=1)
-    terms = (high * (bias[n_low:] + high @ links[n_low:, n_low:] / 2)).sum(dim=1)
-    for term, state in zip(terms, high, strict=True):
-        field = low_field + state @ weights[n_low:]
-        softplus_sum = field.relu().sum(dim=1) + _log_product(field.abs_().neg_().exp_().add_(1))
-        term += (softplus_sum + low_terms + low @ (state @ links[n_low:, :n_low])).logsumexp(dim=0)
-    return float(terms.logsumexp(dim=0))
+
+    def log_sums(numbers: Tensor) -> Tensor:
+        high = _numbered_states(high_layer, numbers).to(weights)
+        terms = (high * (bias[n_low:] + high @ links[n_low:, n_low:] / 2)).sum(dim=1)
+        for term, state in zip(terms, high, strict=True):
+            block = machine.hidden.bulk_log_normaliser(low_field + state @ weights[n_low:])
+            block += low_terms
+            if machine.visible_links is not None:
+                block += low @ (state @ links[n_low:, :n_low])
+            term += block.logsumexp(dim=0)
+        return terms
+
+    parts = chunks(torch.arange(high_layer.n_states)[:, None], high_layer.n_units)
+    return float(torch.cat([log_sums(numbers) for numbers in parts]).logsumexp(dim=0))
 
 
 def exact_hidden_sums(machine: Machine, visible: Tensor) -> Tensor:
-    """log Σ_h exp(-E(v, h)) of each row."""
+    """log Σ_h exp(-E(v, h)) of each visible state."""
     machine, visible = machine.double(), visible.double()
-    hidden = all_states(len(machine.hidden_bias)).to(visible)
+    hidden = all_states(machine.hidden).to(visible)
     hidden_alone = machine.energy(visible.new_zeros(len(hidden), visible.shape[1]), hidden)
     visible_alone = machine.energy(visible, hidden[:1])
     return (visible @ machine.weights @ hidden.T - hidden_alone).logsumexp(dim=1) - visible_alone
-
-
-def _log_product(factors: Tensor) -> Tensor:
-    """One logarithm for each thousand factors, which lie in [1, 2] and so cannot overflow."""
-    return torch.stack([part.prod(dim=1).log() for part in factors.split(1000, dim=1)]).sum(dim=0)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gencomp.common.chunks import spread
-from gencomp.common.draws import bernoulli, draw_seed
+from gencomp.common.chunks import by_chunks, spread
+from gencomp.common.draws import draw_seed
 from gencomp.common.memory import require_memory
 from gencomp.common.seeds import digest, stream
 from gencomp.common.settings import InputError
@@ -27,13 +27,14 @@ from gencomp.partition.journal import Journal
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
 from gencomp.partition.route import balanced_route, drawn_from, rate_base
-from gencomp.partition.weights import log_mean_exp, summarise
+from gencomp.partition.weights import log_mean_exp, resampled, summarise
 from gencomp.rows.batch import Batch
 
 CHEAP_ENUMERATION = 2**30  # terms; a few seconds
 LARGEST_ENUMERATION = 2**38
 PILOT_STEPS = 1000
 ROWS_FOR_CHECKS = 100_000
+FEWEST_WEIGHTED_DRAWS = 2048  # a few rows with large counts still give their rates
 
 
 def estimate_log_partition(
@@ -43,7 +44,7 @@ def estimate_log_partition(
     chains: Tensor | None = None,
     folder: Path | None = None,
 ) -> LogPartition:
-    """`rows` and the persistent `chains` (visible) give base rates and start the checks.
+    """`rows` (codes) and persistent `chains` (visible states) give base rates and checks.
 
     With a `folder`, an interrupted estimate resumes from the journal that it left there.
     """
@@ -57,18 +58,42 @@ def estimate_log_partition(
 
     units = options.chains * options.repeats * sum(machine.weights.shape)
     require_memory(32 * (units + (options.steps or 0)), "This annealing")
-    starts = {}
+    starts, searched = {}, []
     if rows is not None and len(rows):
-        rows = spread(rows, ROWS_FOR_CHECKS)
-        guesses = bernoulli(rows.rates(), stream(options.seed, "missing")).to(torch.uint8)
-        starts["data"] = rows.filled(guesses).to(machine.weights.device)
+        states, starts["data"] = _data_states(machine, rows, options.seed)
+        searched.append(states)
     if chains is not None and len(chains):
         starts["chains"] = chains.to(torch.uint8)
-    path = folder and folder / f"annealing-{digest(*machine, options, *starts.values())}.pt"
+        searched.append(starts["chains"])
+    sizes = () if machine.visible.is_binary else machine.visible.sizes
+    path = folder and folder / f"annealing-{digest(*machine, *sizes, options, *starts.values())}.pt"
     journal = Journal(path, show_progress=True)
-    result = _Estimator(machine, options, starts, journal).run()
+    result = _Estimator(machine, options, starts, searched, journal).run()
     journal.discard()
     return result
+
+
+def _data_states(machine: Machine, rows: Batch, seed: int) -> tuple[Tensor, Tensor]:
+    """Rows as complete visible states; and the same in proportion to the rows' weights.
+
+    A row of any weight may lead to a mode, so the bounds search them all.
+    """
+    layer = machine.visible
+    most_cells = ROWS_FOR_CHECKS * max(len(layer.sizes), 1000)
+    n_rows = min(len(rows), ROWS_FOR_CHECKS, most_cells // layer.n_units)
+    some = spread(rows, n_rows)
+    guesses = layer.draw(layer.rates(some), stream(seed, "missing")).to(torch.uint8)
+
+    def completed(rows: Batch) -> Tensor:
+        states = by_chunks(lambda part: layer.expanded(part).filled(guesses), rows, layer.n_units)
+        return states.to(machine.weights.device)
+
+    states = completed(some)
+    if rows.weights is None:
+        return states, states
+    shares = rows.weights / rows.weights.double().sum()
+    n_draws = max(n_rows, FEWEST_WEIGHTED_DRAWS)
+    return states, completed(rows[resampled(shares, n_draws, stream(seed, "weighted rows"))])
 
 
 def rough_log_partition(
@@ -83,7 +108,7 @@ def rough_log_partition(
     path, betas = Tempering(machine, route), linear_schedule(max(50, int(work / 64)))
     start = path.start(64, generator)
     run = anneal(path, start, betas, draw_seed(generator), segments=len(route))
-    return float(path.base.log_partition()) + float(log_mean_exp(run.log_weights))
+    return float(path.base_log_partition()) + float(log_mean_exp(run.log_weights))
 
 
 def scout(machine: Machine, n_chains: int, seed: int, journal: Journal | None = None) -> Annealed:
@@ -99,15 +124,16 @@ class _Estimator:
         machine: Machine,
         options: PartitionOptions,
         starts: dict[str, Tensor],
+        searched: list[Tensor],
         journal: Journal,
     ) -> None:
+        """Reverse runs begin at the `starts`, and the bounds look through the `searched`."""
         self.machine, self.options, self.starts, self.journal = machine, options, starts, journal
         scouts = scout(machine, options.chains, options.seed, journal)
-        self.scouted = (
-            sum(machine.weights.shape) * math.log(2) + summarise(scouts.log_weights).log_mean
-        )
+        n_bits = math.log2(machine.visible.n_states * machine.hidden.n_states)
+        self.scouted = n_bits * math.log(2) + summarise(scouts.log_weights).log_mean
         scouted_rows = machine.visible_of(scouts.states)
-        self.bounds = Bounds(machine, list(starts.values()), scouted_rows)
+        self.bounds = Bounds(machine, searched, scouted_rows)
         typical = next(iter(starts.values()), scouted_rows.to(torch.uint8))
         if options.base == "balanced" and options.method != "sis":
             route = balanced_route(machine, typical, stream(options.seed, "route"))
@@ -117,7 +143,7 @@ class _Estimator:
 
     @property
     def log_z0(self) -> float:
-        return float(self.path.base.log_partition())
+        return float(self.path.base_log_partition())
 
     def _anneal(self, states: Tensor, betas: np.ndarray, name: str) -> Annealed:
         name = f"{name}, {len(betas) - 1:,} temperatures"

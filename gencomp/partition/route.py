@@ -14,19 +14,19 @@ from torch import Tensor
 from gencomp.common.chunks import spread
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
-from gencomp.rows.batch import Batch
+from gencomp.partition.weights import resampled
 
 KNOTS = 20
 CHAINS = 1024
 SWEEPS_A_KNOT = 10
 RIDGE = 50.0
 
-Route = list[Base]  # at β = 0, 1 / n, ..., (n - 1) / n; the machine's own biases follow
+Route = list[Base]  # at β = 0, 1 / n, ..., (n - 1) / n; the machine's biases follow
 
 
 def rate_base(machine: Machine, states: Tensor, kind: str = "matched") -> Base:
     """The states' rates for both layers, for the visible one (`data`) or for none (`uniform`)."""
-    visible = Batch(states).rates().logit().to(machine.weights)
+    visible = machine.visible.biases(machine.visible.rates(states)).to(machine.weights)
     hidden = machine.mean_field(spread(states, 2048)).sigmoid().mean(dim=0).logit(eps=1e-3)
     return Base(visible * (kind != "uniform"), hidden * (kind not in ("uniform", "data")))
 
@@ -57,8 +57,12 @@ def balanced_route(
     return route[::-1]
 
 
-def drawn_from(states: Tensor, n: int, generator: torch.Generator) -> Tensor:
-    """`n` of the states, none repeated before all are used."""
+def drawn_from(
+    states: Tensor, n: int, generator: torch.Generator, weights: Tensor | None = None
+) -> Tensor:
+    """`n` of the states: by their weights, or else with none repeated before all are used."""
+    if weights is not None:
+        return states[resampled(weights / weights.double().sum(), n, generator)].float()
     return states[
         torch.randperm(max(n, len(states)), generator=generator)[:n] % len(states)
     ].float()
