@@ -1,8 +1,9 @@
 """Time gencomp beside its peers, on trained weights and real rows, with the same threads.
 
-python -m benchmarks --runs runs --cd25 mnistvh_CD25.npz    # everything; or name some PARTs
+python -m benchmarks --runs runs --cd25 mnistvh_CD25.npz --alignments sequences
 
-Models that it needs are trained into --runs first, unless they are there already.
+That runs everything; or name some PARTs. Models that it needs are trained into --runs first,
+unless they are there already.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from pathlib import Path
 import torch
 
 import gencomp
-from benchmarks import circuits, machines, mixtures
+from benchmarks import circuits, machines, mixtures, potts
 
 # Each part's function, and the trained models that it is given.
 PARTS = {
@@ -21,6 +22,7 @@ PARTS = {
     "pcd": (machines.pcd_epoch, "rbm"),
     "bm": (machines.linked_epoch, "bm", "rbm"),
     "log_z": (machines.log_z,),
+    "potts": (potts.sweep,),
     "spn": (circuits.spn, "spn"),
     "deep_spn": (circuits.deep_spn, "deep_spn"),
     "rat_classifier": (circuits.rat_classifier,),
@@ -45,13 +47,19 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--runs", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--cd25", type=Path, help="Salakhutdinov and Murray's RBM, for log_z")
+    parser.add_argument(
+        "--alignments", type=Path, help="has RF00379.fasta.gz and PF00014.fasta.gz, for potts"
+    )
     arguments = parser.parse_args()
+    paths = {"log_z": arguments.cd25, "potts": arguments.alignments}
+    if not all(paths.get(part, True) for part in arguments.parts):
+        parser.error("log_z needs --cd25, and potts needs --alignments")
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
     data = gencomp.BinarizedMNIST("fashion")
-    for part in arguments.parts or [p for p in PARTS if p != "log_z" or arguments.cd25]:
+    for part in arguments.parts or [p for p in PARTS if paths.get(p, True)]:
         function, *families = PARTS[part]
         given = [trained(family, arguments.runs) for family in families]
-        for work, ours, others in function(*given, arguments.cd25 if part == "log_z" else data):
+        for work, ours, others in function(*given, paths.get(part, data)):
             peers = ", ".join(f"{name} {seconds:.4g} s" for name, seconds in others.items())
             ratio = min(others.values()) / ours
             print(f"{work}: {ours:.4g} s; {peers}; ratio {ratio:.3g}", flush=True)
