@@ -6,15 +6,21 @@ from gencomp.gibbs.cpu.sampler import CPUSampler
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.gradients import Phase, loss_gradient
 from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.reference import TorchSampler
 
 any_links = pytest.mark.parametrize("links", [0, 1, 2], ids=["restricted", "hidden", "both"])
+reference_too = pytest.mark.parametrize(
+    "sampler_of", [make_sampler, TorchSampler], ids=["kernel", "reference"], indirect=True
+)
 
 
 @pytest.fixture
-def sampler_of(device):
+def sampler_of(device, request):
+    make = getattr(request, "param", make_sampler)
+
     def sampler_of(machine, base=None):
         base = base and Base(*(bias.to(device) for bias in base))
-        return make_sampler(machine.map(lambda tensor: tensor.to(device)), base)
+        return make(machine.map(lambda tensor: tensor.to(device)), base)
 
     return sampler_of
 
@@ -43,6 +49,7 @@ def test_the_energy_is_exact_and_mean_field_is_a_close_bound(links):
 
 @any_links
 @pytest.mark.parametrize("beta", [1.0, 0.4])
+@reference_too
 def test_chains_follow_the_tempered_distribution(sampler_of, links, beta, generator):
     machine, base = random_machine(5, 4, links=links), random_machine(5, 4, seed=1).biases
     tempered = machine.with_biases(base.towards(machine.biases, beta), beta)
@@ -58,8 +65,8 @@ def test_units_in_different_words_and_blocks_interact(sampler_of, links, generat
     visible, hidden = torch.eye(131)[[0, 31, 32, 64, 130]], torch.eye(140)[[1, 33, 63, 139]]
     sides = [(visible, hidden), (visible,), (hidden,), (hidden, hidden), (visible, visible)]
     spread = [
-        maps[0].T @ own @ maps[1] if own.ndim == 2 else own @ maps[0]
-        for own, maps in zip(small, sides, strict=False)
+        maps[0].T @ tensor @ maps[1] if tensor.ndim == 2 else tensor @ maps[0]
+        for tensor, maps in zip(small, sides, strict=False)
     ]
     machine = Machine(*spread)
     ends = sampler_of(machine).run(torch.zeros(10_000, machine.state_width), generator, 30).states
@@ -67,6 +74,7 @@ def test_units_in_different_words_and_blocks_interact(sampler_of, links, generat
 
 
 @any_links
+@reference_too
 def test_held_units_stay_and_the_rest_follow_the_conditional(sampler_of, links, generator):
     machine, row = (
         random_machine(6, 5, links=links),
@@ -152,6 +160,17 @@ def test_diverged_weights_are_named():
     machine.weights[1, 1] = torch.nan
     with pytest.raises(FloatingPointError, match="learning rate"):
         CPUSampler(machine)
+
+
+def test_a_weighted_row_counts_as_its_copies(generator):
+    machine, counts = random_machine(5, 4, links=2), torch.tensor([3, 0, 1, 2])
+    rows, chains = coin_flips(10, 9, generator).split([4, 6])
+    model, copies = Phase(chains, chains[:, 5:]), rows.repeat_interleave(counts, dim=0)
+    weighted, repeated = (
+        loss_gradient(machine, data, model, torch.linspace(0, 1, 9))
+        for data in (Phase(rows, rows[:, 5:], counts), Phase(copies, copies[:, 5:]))
+    )
+    torch.testing.assert_close(list(weighted), list(repeated))
 
 
 @pytest.mark.parametrize("centre", [0.0, 0.3])

@@ -21,7 +21,7 @@ NEVER_ON = -100.0  # the bias of a spare unit
 
 
 class Layout:
-    """That of a binary layer, which stays as it is."""
+    """A binary layer stays as it is."""
 
     tiles: np.ndarray | None = None  # (tiles, 3): first unit, variables, values
 
@@ -36,6 +36,7 @@ class Layout:
         return Base(self.arrange(biases.visible_bias, NEVER_ON), biases.hidden_bias)
 
     def arrange_machine(self, machine: Machine) -> Machine:
+        """Its tensors alone: the tiles say which units form a variable."""
         links = machine.visible_links
         return replace(
             machine.with_biases(self.arrange_biases(machine.biases)),
@@ -62,19 +63,21 @@ class TiledLayout(Layout):
         self.tiles, self.places = np.array(tiles, np.int64), torch.from_numpy(places)
         self.n_places = end + WORD - len(members)  # the last vector is read in full
 
-    def _places(self, n_others: int) -> Tensor:
-        return torch.cat([self.places, self.n_places + torch.arange(n_others)])
+    def _places(self, n_units: int) -> Tensor:
+        """Of a state's first units. The hidden ones follow the spare ones."""
+        n_hidden = max(0, n_units - len(self.places))
+        return torch.cat([self.places[:n_units], self.n_places + torch.arange(n_hidden)])
 
     def arrange(self, values: Tensor, spare: float = 0, dim: int = -1) -> Tensor:
-        shape, n_others = list(values.shape), values.shape[dim] - len(self.places)
-        shape[dim], places = self.n_places + n_others, self._places(n_others)
+        shape, places = list(values.shape), self._places(values.shape[dim])
+        shape[dim] = self.n_places + len(places[len(self.places) :])
         arranged = values.new_full(shape, spare)
         if dim == 0:
             return arranged.index_copy_(0, places, values)
         return arranged.scatter_(-1, places.expand_as(values), values)
 
     def restore(self, values: Tensor) -> Tensor:
-        places = self._places(values.shape[1] - self.n_places)
+        places = self._places(values.shape[1] - self.n_places + len(self.places))
         return values.gather(1, places.expand(len(values), -1))
 
 
