@@ -100,3 +100,16 @@ def test_an_answer_is_written_as_its_question_was(call, survey_model):
     assert "0.0% of the values" in call(
         "query run=model.ckpt task=score input=out.csv output=o.csv"
     )
+
+
+def test_text_becomes_typed_in_a_sheet_and_a_doubtful_number_is_not_guessed(call):
+    heights = [f"1.{number:03},5" for number in range(0, 990, 11)]
+    pd.DataFrame({"mm": heights, "ok": [0, 1] * 45}).to_csv("t.csv", sep=";", index=False)
+    call(f"run {QUICK} data.path=t.csv")
+    Path("new.csv").write_text("mm;ok;seen\n1.234;1;2020-01-02 03:04:05\n;0;\n")
+    ask = "query run=model task=impute input=new.csv output=out.xlsx"
+    call(ask, error="may be 1.234 or 1234")
+    Path("new.csv").write_text("mm;ok;seen\n1234,5;1;2020-01-02 03:04:05\n;0;\n")
+    call(ask)
+    filled = pd.read_excel("out.xlsx", engine="openpyxl")
+    assert [dtype.kind for dtype in filled.dtypes] == list("fiM") and filled.mm[0] == 1234.5

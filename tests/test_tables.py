@@ -107,6 +107,13 @@ def test_what_we_write_reads_back(tmp_path, seed, suffix):
     [
         ("0,1,2\n0,1,1\n1,0,0\n0,0,1\n", [[0, 1, 1], [1, 0, 0], [0, 0, 1]], True),
         (",0,1\n0,1,1\n1,0,1\n2,1,0\n", [[1, 1], [0, 1], [1, 0]], True),
+        (
+            "land,2019,2020\nA,40,2500.5\nB,3000,2\nA,9,1\n",
+            [[0, 40, 2500.5], [1, 3000, 2], [0, 9, 1]],
+            True,
+        ),
+        ("# made, today, here\na,b,c\n1,0,1\n0,1,1\n", [[1, 0, 1], [0, 1, 1]], True),
+        ("city\n" + "New York\nSan Jose\n" * 3, [[0], [1]] * 3, True),
         ("y,n,y\n", [[1, 0, 1]], False),
         ("a,b\n1,0\n", [[1, 0]], True),
         ("x,y\n1,0\n0,1\n", [[1, 0], [0, 1]], True),
@@ -154,6 +161,18 @@ def test_a_workbook_with_several_sheets_asks_which(tmp_path):
     assert TableData(path, sheet="first").schema.columns == ("a",)
     with pytest.raises(InputError, match="spreadsheet's error"):
         TableData(path, sheet="second").read()
+
+
+def test_a_merged_cell_fills_its_rows(tmp_path):
+    index = pd.MultiIndex.from_product([["north", "south"], list("abc")], names=["site", "visit"])
+    pd.DataFrame({"ok": [0, 1] * 3}, index).to_excel(path := tmp_path / "a.xlsx")
+    assert read_table(path).frame().site.tolist() == ["north"] * 3 + ["south"] * 3
+
+
+def test_every_skipped_row_is_counted(tmp_path):
+    for text in ("a,b\n1,0\n,\n0,1\n,\n", "a\n1\n\n\n0\n\n"):
+        (path := tmp_path / "a.csv").write_text(text)
+        assert "2 row(s) of empty cells" in read_table(path).notes[0]
 
 
 def column(*cells, copies=20):
@@ -274,6 +293,11 @@ HEIGHTS = [f"1.{number:02}" for number in range(50, 90)]
             {"quotes": False},
             12,
         ),
+        ("1,2,3\n" + "3,1,2\n2,3,1\n1,2,1\n1,1,3\n" * 9, "names or values", {"header": True}, 36),
+        ("a;b\n1.234;0\n12.000;1\n950;1\n", r"1.234 or 1234", {"decimal": ","}, 3),
+        (column("yes", "no", "."), r"missing\.v=\[\.\]", {"missing": "."}, 60),
+        (column("1,2", "2,3", "1"), "'1,2'.* may be a code", {"categorical": "v"}, 60),
+        (column(*range(10_000, 10_009), "02134"), "may be a code", {"categorical": "v"}, 200),
         (
             "red,small\nblue,large\ngreen,medium\n",
             r"data\.header=true or false",
@@ -408,7 +432,7 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_table(frame, tmp_path / "out.xlsx")
     assert pd.read_excel(tmp_path / "out.xlsx", engine="openpyxl")["'=id"].tolist() == [
         "'=1+1",
-        -1,
+        "-1",
         "-",
         "'@x",
     ]

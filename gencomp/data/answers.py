@@ -27,7 +27,8 @@ class Answer:
     @property
     def dialect(self) -> Dialect:
         table = self.table
-        columns = (Column(table, place) for place in self.places.values())
+        places = range(len(table.names)) if table.dialect.separator == ";" else self.places.values()
+        columns = (Column(table, place) for place in places)
         if table.cells.has_commas and any(column.has_decimal_commas for column in columns):
             return table.dialect._replace(decimal=",")
         return table.dialect

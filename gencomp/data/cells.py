@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 MISSING_WORDS = (
     "", "?", "NA", "na", "N/A", "n/a", "N/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "Null",
-    "NULL",
+    "NULL", "\\N",
 )  # fmt: skip
 TRUTH_PAIRS = [("0", "1"), ("n", "y"), ("no", "yes"), ("f", "t"), ("false", "true")]
 TRUTHS = {word: bit for pair in TRUTH_PAIRS for bit, word in enumerate(pair)}

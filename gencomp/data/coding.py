@@ -88,9 +88,9 @@ class Coding:
             if variable.one_hot:
                 return np.where(np.isnan(found), found, found == values.index(variable.values[1]))
             return found
-        column = Column(table, place, missing + variable.values, variable.column)
+        column = Column(table, place, missing + variable.values, variable)
         found = np.full(len(held), np.nan)
-        numbers, _ = column.reals(variable.decimal if variable.decimal == "," else None)
+        numbers, _ = column.reals(None)
         limit = variable.threshold
         found[held.searchsorted(column.held)] = numbers if limit is None else numbers > limit
         for code, text in enumerate(variable.values):  # as we write a thresholded column

@@ -10,6 +10,7 @@ from gencomp.common.settings import InputError
 from gencomp.data.cells import is_yes_or_no, loosely, number, truth, value_of
 from gencomp.data.messages import quoted, setting
 from gencomp.data.table import Table
+from gencomp.rows.schema import Variable
 
 FEW, SMALL = 12, 20  # whole numbers are categories if there are so few, and none is larger
 RARE = 0.05
@@ -34,8 +35,15 @@ class Column:
     """The cells of a table's column that are not gaps."""
 
     def __init__(
-        self, table: Table, place: int, missing: tuple[str, ...] = (), name: str | None = None
+        self,
+        table: Table,
+        place: int,
+        missing: tuple[str, ...] = (),
+        variable: Variable | None = None,
     ) -> None:
+        """`variable` is what a trained model takes the column for."""
+        name = variable.column if variable else None
+        self.known_decimal = variable.decimal if variable else None
         self.table, self.place, self.name = table, place, name or table.names[place]
         held, counts = table.tallies[place]
         gaps = table.cells.missing[held]
@@ -50,9 +58,11 @@ class Column:
     @cached_property
     def _readings(self) -> dict[str, np.ndarray]:
         """The cells as numbers, under each decimal mark that makes the most of them numbers."""
-        cells, given = self.table.cells, self.table.dialect.decimal
-        if given or not cells.has_commas or self.table.dtypes[self.place] != "str":
-            mark = given if given and self.table.dtypes[self.place] == "str" else "."
+        cells, dialect = self.table.cells, self.table.dialect
+        is_text = self.table.dtypes[self.place] == "str"
+        may_have_commas = cells.has_commas or dialect.separator == ";" or self.known_decimal == ","
+        if dialect.decimal or not (is_text and may_have_commas):
+            mark = dialect.decimal if dialect.decimal and is_text else "."
             return {mark: cells.numbers(mark)[self.held]}
         point, comma = (cells.numbers(mark)[self.held] for mark in ".,")
         lead = np.isnan(comma).sum() - np.isnan(point).sum()
@@ -78,9 +88,9 @@ class Column:
             return self.numbers, next(iter(readings))
         first = int((readings["."] != readings[","]).argmax())
         mark = "," if "," in self.texts[first] else "."
-        if mark == "," and self.table.dialect.separator == ";":
-            usual_decimal = usual_decimal or ","
-        if mark != (usual_decimal or "."):
+        if self.table.dialect.separator == ";" and (mark == "," or not self.known_decimal):
+            usual_decimal = ","
+        if mark != (usual_decimal or self.known_decimal or "."):
             raise InputError(
                 f"{self.holding(first)}, which may be {readings['.'][first]:g} or "
                 f"{readings[','][first]:g}. Set data.decimal=. or data.decimal=,"
@@ -129,6 +139,29 @@ class Column:
     def refuse_errors(self) -> None:
         if (errors := self.table.cells.matching(SPREADSHEET_ERRORS)[self.held]).any():
             raise self.odd_cell(errors, "which is a spreadsheet's error")
+
+    def refuse_marks(self) -> None:
+        """Stata and SAS write . or .a for a gap, and Python None."""
+        marks = np.array([bool(re.fullmatch(r"\.[a-z]?", text)) for text in self.texts], bool)
+        if "None" in self.texts and is_yes_or_no(set(self.texts) - {"None"}):
+            marks = np.array(self.texts) == "None"
+        if marks.any() and len(marks) > 2:
+            raise self.odd_cell(marks, "which may be no value", setting("categorical", self.name))
+
+    def refuse_codes(self) -> None:
+        """Some texts parse as numbers, and are none: 02134, or the choices "1,2" in a CSV file."""
+        texts = (
+            self.table.cells.texts(self.held[: 2 * FEW])
+            if self.table.dtypes[self.place] == "str"
+            else []
+        )
+        are_choices = self.table.dialect.separator == "," and len(self.held) <= FEW
+        pattern = r"0\d+|\d,\d" if are_choices else r"0\d+"
+        if codes := [place for place, text in enumerate(texts) if re.fullmatch(pattern, text)]:
+            raise InputError(
+                f"{self.holding(codes[0])}, which may be a code. Set "
+                f"{setting('categorical', self.name)}, or {setting('real', self.name)}."
+            )
 
     def refuse_words_among_numbers(self) -> None:
         """'5 or more' is a category among 1 to 4. One 'n.d.' among heights is not."""

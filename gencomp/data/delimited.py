@@ -92,9 +92,11 @@ def find_separator(text: str, quotes: bool | None) -> str:
         if not (tally := Counter(width for width in widths if width > 1)):
             return 0.0
         # Blanks also part the words of a cell, so they have to be a clear case.
-        share = max(tally.values()) / len(widths)
+        share, n_titles = max(tally.values()) / len(widths), 2 * (max(tally) > 2 or '" "' in head)
         return (
-            0.4 * (share >= 0.5 and tally.total() >= len(widths) - 2) if name == "blank" else share
+            0.4 * (share >= 0.5 and tally.total() >= len(widths) - n_titles)
+            if name == "blank"
+            else share
         )
 
     shares = {name: agreement(name) for name in SEPARATORS}

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 def is_frame(value: Any) -> bool:
     if isinstance(value, torch.Tensor | np.ndarray):
         return False
+    if nw.dependencies.is_pandas_dataframe(value):  # narwhals would balk at its labels
+        return True
     return isinstance(nw.from_native(value, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 

@@ -18,7 +18,7 @@ from gencomp.data.table import Table, match_names
 from gencomp.rows.schema import MOST_CATEGORIES, Schema, Variable
 
 KIND_KEYS = ("ignore", "label", "binary", "categorical", "real", "one_hot", "thresholds", "values")
-INDEX_NAME = re.compile(rf"{ROW_NAMES}|rownames?|index|Unnamed: 0(\.\d+)?|\.\.\.1")
+INDEX_NAME = re.compile(rf"{ROW_NAMES}|rownames?|index|No\.|Nr\.|#|Unnamed: 0(\.\d+)?|\.\.\.1")
 IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[dD]")
 
 
@@ -148,7 +148,9 @@ class SchemaFinder:
             return "every row has its own text"
         counts_up = all_differ and np.array_equal(np.sort(numbers) - numbers.min(), range(n_rows))
         is_first = space == "auto" and column.place == 0 and n_rows > FEW
-        return "it numbers the rows" if is_first and counts_up and numbers.min() in (0, 1) else None
+        return (
+            "it numbers the rows" if is_first and counts_up and 0 <= numbers.min() < 10**6 else None
+        )
 
     def _kind_of(self, column: Column) -> str:
         numbers, name = column.numbers, column.name
@@ -159,11 +161,13 @@ class SchemaFinder:
                     f"{column.holding(0)} and {len(numbers) - 1:,} other texts, most of them once. "
                     f"Set {setting('ignore', name)} or {setting('categorical', name)}."
                 )
+            column.refuse_marks()
             return "categorical"
         if not self.options.image_shape:
             column.refuse_missing_codes()
         n_numbers = len(set(numbers[: 100 * FEW].tolist()))
         if n_numbers > FEW:
+            column.refuse_codes()
             return "real"
         values = set(map(value_of, column.texts))
         if len(values) <= 2 or (self.options.space == "auto" and column.are_small_and_whole):
@@ -175,6 +179,7 @@ class SchemaFinder:
                 f"{column.holding(second)} beside {quoted(column.texts[first])}. Set "
                 f"{setting('categorical', name)} if they differ, or {setting('real', name)}."
             )
+        column.refuse_codes()
         return "real"
 
     def _real(self, column: Column) -> Variable:
@@ -194,6 +199,17 @@ class SchemaFinder:
         rarest = sorted(column.counts.tolist())[:2]
         if len(values) == len(column.counts) > 2 and rarest[0] == 1 and rarest[1] >= 10:
             self.notes.append(f"{column.holding(int(column.counts.argmin()))} only once.")
+        held = self.table.tallies[column.place][0]
+        if len(values) == 1 and self.table.cells.blank[held].any():
+            either = setting(f"values.{name}", "", values[0])
+            self.notes.append(
+                f"Empty cells of {quoted(name)} are gaps. If they mean no, set {either}."
+            )
+        is_in_capitals = all(len(value) == 2 and value.isupper() for value in values)
+        if is_in_capitals and "NA" not in values and self.table.cells.matching(("NA",))[held].any():
+            self.notes.append(
+                f"'NA' in {quoted(name)} is a gap. If it is a value, list it in data.values."
+            )
         return Variable(name, values, self._missing_codes(name), dtype, loose=bool(merge))
 
     def _check_count(self, column: Column, values: tuple[str, ...], kind: str) -> None:

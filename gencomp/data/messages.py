@@ -17,6 +17,8 @@ def listed(texts: Sequence[str], most: int = 6) -> str:
 
 def setting(key: str, *items: str) -> str:
     """`data.KEY=[ITEM,...]`, quoted so that it can be pasted into a shell."""
-    words = (repr(item) if re.search(r"""[\[\],'"\\\x00-\x1f]""", item) else item for item in items)
+    words = (
+        repr(item) if re.search(r"""^$|[\[\],'"\\\x00-\x1f]""", item) else item for item in items
+    )
     text = f"data.{key}=[{','.join(words)}]"
     return text if re.fullmatch(r"[\w.=\[\],+-]+", text) else shlex.quote(text)

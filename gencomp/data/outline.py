@@ -84,8 +84,9 @@ def _rectangle(
     kept = kept[~(np.isin(lines.numbers[kept], skipped) | np.isin(counted_back, skipped))]
     if not len(kept):
         raise InputError("it holds no rows.")
-    inside = slice(kept[0], kept[-1])
-    n_blank = int((~filled[inside] & (lines.lengths[inside] > 1)).sum())
+    is_one_column = lines.lengths[kept].max() == 1  # where an empty line may have been a gap
+    n_blank = int((~filled & (lines.lengths > 1))[kept[0] :].sum())
+    n_blank += int((~filled[kept[0] : kept[-1]]).sum()) * is_one_column
     starts, lengths = starts[kept], lines.lengths[kept]
     shares = np.bincount(lengths, np.minimum(lengths, 2))  # lone cells are often titles
     width = len(shares) - 1 - int(shares[::-1].argmax())
@@ -115,6 +116,7 @@ def _start(
     filled = (~cells.blank[top]).sum(axis=1)
     whole = (lengths[: len(top)] >= width - 1) & (lengths[: len(top)] <= width)
     # A title, or a key with its value, fills less of its line than a header does.
+    whole &= np.cumsum([not text.startswith("# ") for text in cells.texts(top[:, 0])]) > 0
     full = np.flatnonzero(whole & (filled >= min(width, max(3, width // 2 + 1))))
     if (
         len(full)
@@ -154,10 +156,12 @@ def _is_header(cells: Cells, rows: np.ndarray, expected: Expected | None) -> boo
     if texts[:2] == ["", "0"] and len(np.unique(rows[:, 0])) == len(rows) > 3:
         return True  # pandas' index, and its numbers for the columns
     numbers = cells.numbers()[rows[0]]
-    if len(texts) > 2 and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all():
-        if foreign or len(texts) > 5:  # pandas numbers its columns
+    numbers = numbers[~np.isnan(numbers)]
+    are_years = len(numbers) > 1 and 1800 < numbers[0] < 2200
+    if (len(numbers) > 2 or are_years) and (np.diff(numbers) == 1).all():  # numbered items
+        if foreign or are_years or len(numbers) > 5:
             return True
-        if numbers[0] == 0 and not expected:
+        if numbers[0] in (0, 1) and not expected:
             return None
     if expected:
         written = [text for text in texts if text]

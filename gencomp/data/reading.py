@@ -4,6 +4,7 @@ import gzip
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
@@ -78,15 +79,12 @@ def _read_sheet(path: Path, options: FileOptions, dialect: Dialect) -> tuple[Lin
     import openpyxl  # slow to import
 
     _require_room_to_unzip(path)
+    with zipfile.ZipFile(path) as archive:  # only the slower way of loading tells of merged cells
+        has_merges = any(b"<mergeCell " in archive.read(name) for name in archive.namelist())
     with path.open("rb") as file:
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # some programs state them wrongly
-        sheets = {
-            sheet.title: [[*map(as_text, row)] for row in sheet.values]
-            for sheet in book.worksheets
-            if options.sheet in (None, sheet.title)
-        }
+        book = openpyxl.load_workbook(file, read_only=not has_merges, data_only=True)
+        wanted = (sheet for sheet in book.worksheets if options.sheet in (None, sheet.title))
+        sheets = {sheet.title: _sheet_rows(sheet, has_merges) for sheet in wanted}
     # A sheet of notes is far smaller than one that holds a table.
     sizes = {name: sum(sum(map(bool, row)) for row in rows) for name, rows in sheets.items()}
     tables = [name for name, size in sizes.items() if size >= max(sizes.values()) / 10]
@@ -96,6 +94,17 @@ def _read_sheet(path: Path, options: FileOptions, dialect: Dialect) -> tuple[Lin
     width = max(map(len, rows), default=0)  # a sheet leaves out the empty cells that end a row
     padded = (row + [""] * (width - len(row)) for row in rows)
     return Lines.of(in_blocks(enumerate(padded, 1))), dialect
+
+
+def _sheet_rows(sheet: Any, has_merges: bool) -> list[list[str]]:
+    """A cell that is merged down a column stands in each of its rows."""
+    if not has_merges:
+        sheet.reset_dimensions()  # some programs state them wrongly
+    rows = [[*map(as_text, row)] for row in sheet.values]
+    for area in sheet.merged_cells.ranges if has_merges else ():
+        for row in rows[area.min_row : area.max_row] if area.min_col == area.max_col else ():
+            row[area.min_col - 1] = rows[area.min_row - 1][area.min_col - 1]
+    return rows
 
 
 def _read_parquet(path: Path) -> tuple[pd.DataFrame, pa.Schema]:

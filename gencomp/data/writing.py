@@ -1,6 +1,7 @@
 """Tables on their way out."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ def write_table(
     """`dialect` is that of the file that the frame answers."""
     kind, dialect = _kind(path), dialect or Dialect()
     has_index = any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame)))
+    if kind in (".parquet", ".xlsx", ".npy") and dialect.types is None:
+        frame = _each_column(frame, lambda column: _as_typed(column, dialect.decimal or "."))
     with atomic(path) as partial:
         if kind == ".parquet":
             stored = _with_types(
@@ -44,8 +47,7 @@ def write_table(
                 raise InputError(f"output={path}: this table holds text; use .csv.") from None
             return
         frame = frame.reset_index(allow_duplicates=True) if has_index else frame
-        guarded = pd.concat([_guarded_column(column) for _, column in frame.items()], axis=1)
-        guarded = guarded.set_axis([*map(_guarded, frame.columns)], axis=1)
+        guarded = _each_column(frame, _guarded_column).set_axis([*map(_guarded, frame)], axis=1)
         if kind == ".xlsx":
             _write_sheet(guarded, partial, header)
             return
@@ -77,16 +79,41 @@ def _write_sheet(frame: pd.DataFrame, path: Path, header: bool) -> None:
     if np.greater(frame.shape, LARGEST_SHEET).any():
         raise InputError(f"A sheet cannot hold {frame.shape[0]:,}×{frame.shape[1]:,}; use .csv.")
 
-    def stored(cell: Any) -> Any:
-        """Cells that were read as text are numbers again, unless that would change them."""
-        if not isinstance(cell, str):
-            return cell
-        if re.fullmatch(r"-?(0|[1-9]\d{0,14})", cell):
-            return int(cell)
-        is_float = "," not in cell and number(cell) is not None and str(float(cell)) == cell
-        return float(cell) if is_float else re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", cell)
+    def storable(cell: Any) -> Any:
+        if isinstance(cell, str):
+            return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", cell)
+        return str(cell) if getattr(cell, "tzinfo", None) else cell  # a sheet has no time zones
 
-    frame.map(stored).to_excel(path, index=False, header=header)
+    frame.map(storable).to_excel(path, index=False, header=header)
+
+
+def _each_column(frame: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    changed = pd.concat([change(column) for _, column in frame.items()], axis=1)
+    return changed.set_axis(frame.columns, axis=1)
+
+
+def _as_typed(column: pd.Series, decimal: str) -> pd.Series:
+    """Cells that were read as text get their type back, if all have one and none would change."""
+    if column.dtype != object or not all(isinstance(cell, str) for cell in column):
+        return column
+    cells = column.where(column != "")
+    texts = cells.dropna().unique()
+
+    def all_match(pattern: str) -> bool:
+        return len(texts) > 0 and all(re.fullmatch(pattern, text) for text in texts)
+
+    whole = r"-?(0|[1-9]\d{0,14})"
+    if all_match(whole):
+        return pd.to_numeric(cells).astype("Int64" if cells.hasnans else "int64")
+    if all_match(rf"{whole}([{decimal}]\d+)?(e[+-]\d+)?"):
+        numbers = pd.to_numeric(cells.str.replace(",", "."))
+        return numbers if numbers.nunique() == len(texts) else column
+    if all_match("True|False"):
+        return cells.map({"True": True, "False": False}).astype("boolean")
+    if all_match(r"(19|20)\d\d-\d\d-\d\d \d\d:\d\d:\d\d"):
+        dates = pd.to_datetime(cells, errors="coerce")
+        return dates if dates.count() == cells.count() else column
+    return column
 
 
 def _guarded_column(column: pd.Series) -> pd.Series:

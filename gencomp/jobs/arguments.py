@@ -22,7 +22,10 @@ def for_hydra(argument: str) -> str:
     found = re.fullmatch(r"(\+{0,2})([^=-][^=]*)=(.+)", argument, re.DOTALL)
     if not found or found[3] == "null":
         return argument
-    plus, key, value = found.groups()
+    # A column's name may hold an equals sign.
+    plus, key, value = (
+        re.fullmatch(r"(\+{0,2})(data\.\w+\..+?)=(\[.*)", argument) or found
+    ).groups()
     if (by_column := BY_COLUMN.fullmatch(key)) and not value.startswith("{"):
         plus, column = "++", by_column[2] or EVERY_COLUMN
         key = f"data.{by_column[1]}.{_COLUMN_KEY}{column.encode().hex()}"

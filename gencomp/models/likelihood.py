@@ -70,4 +70,5 @@ class Likelihood:
         return self.mean
 
     def __repr__(self) -> str:
-        return f"{self.mean:.2f} ± {self.standard_error:.2f} nats ({self.standing})"
+        error = f" ± {self.standard_error:.2f}" * (len(self.rows) > 1)
+        return f"{self.mean:.2f}{error} nats ({self.standing})"
