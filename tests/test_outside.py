@@ -16,6 +16,7 @@ from torch import nn
 
 import gencomp
 from gencomp import InputError, Module
+from gencomp.sklearn import Density
 
 MANUAL = (Path(__file__).parents[1] / "docs" / "own-models.md").read_text(encoding="utf-8")
 SOURCE, USE = re.findall(r"```python\n([^`]*)```", MANUAL)
@@ -136,7 +137,7 @@ def test_a_checkpoint_imports_nothing(my_models, call):
 
 def test_a_changed_source_trains_anew(my_models, call):
     Path("helper.py").write_text("SCALE = 1")
-    my_models.write_text(f"import helper\n{SOURCE}")
+    my_models.write_text(f"from helper import SCALE\n{SOURCE}")
     for changed in (None, None, my_models, Path("helper.py")):
         if changed:
             changed.write_text(f"{changed.read_text()}\n# changed")
@@ -162,6 +163,8 @@ def test_a_launchers_workers_find_the_model(my_models):
         ("model=module model._target_=my_models.Logistc", "Cannot import my_models.Logistc"),
         ("model=module model._target_=os.system", "not a torch.nn.Module class"),
         (f"{OWN} model.width=3", "takes a plus"),
+        (f"{OWN} +model.widht=3", "unexpected keyword argument 'widht'"),
+        (f"{OWN} +model.width=a", "raised TypeError at line 11 of my_models.py"),
         (f"{OWN} +model.width=64 budget=500", "budget=500: this my_models.Logistic has 1,612"),
     ],
 )
@@ -229,3 +232,75 @@ def test_a_wrong_shape_or_an_option_that_cannot_be_saved_is_named():
         gencomp.fit(Module(Averaged), NARROW)
     with pytest.raises(InputError, match=r"model\.mask: a checkpoint holds only"):
         Module(Linear, mask=nn.ReLU())
+
+
+def test_a_class_that_is_stale_or_another_one_has_another_source(my_models):
+    stale = Module("my_models.Logistic")
+    my_models.write_text(my_models.read_text().replace("last_seen < v", "last_seen <= v"))
+    sources = [stale.source, Module(stale.module_class).source]
+    del sys.modules["my_models"]
+    sources += [Module(f"my_models.{name}").source for name in ("Logistic", "Leaking")]
+    assert len(set(sources)) == 4 and Module("my_models.Leaking").source == sources[-1]
+
+
+def test_a_model_that_loads_as_another_is_untrusted(tmp_path):
+    class Forgetful(Linear):
+        offset = 0.0
+
+        def log_prob(self, x):
+            self.offset += 0.01 * self.training  # state that no checkpoint holds
+            logits = self.bias + self.offset
+            return torch.distributions.Bernoulli(logits=logits).log_prob(x.float()).sum(dim=1)
+
+    for trained, named in ((Linear, Linear), (Linear, Forgetful), (Forgetful, Forgetful)):
+        gencomp.save(gencomp.fit(Module(trained, epochs=5), NARROW), tmp_path)
+        found = gencomp.load(tmp_path, module=named).likelihood(NARROW)
+        assert found.trusted == (found.kind == "exact") == (named is Linear)
+
+
+@pytest.mark.parametrize("rows", [NARROW, WIDE], ids=["enumerated", "small instance"])
+def test_a_leak_through_the_batch_is_caught(rows):
+    class BatchMean(Linear):
+        def log_prob(self, x):
+            logits = self.bias + x.float().mean(dim=0).logit(0.01)
+            return torch.distributions.Bernoulli(logits=logits).log_prob(x.float()).sum(dim=1)
+
+    found = gencomp.fit(Module(BatchMean, epochs=1), rows).likelihood(rows)
+    assert not found.trusted and "other rows of its batch" in str(found)
+    assert np.isnan(Density(BatchMean, epochs=1).fit(rows).score(rows))
+
+
+def test_faulty_models_are_left_out_with_their_reasons():
+    class Unlisted(Linear):
+        def configure_optimizers(self):
+            return torch.optim.SGD([self.bias, torch.zeros(9, requires_grad=True)], 0.1)
+
+    class Detached(Linear):
+        def log_prob(self, x):
+            return super().log_prob(x).detach()
+
+    class Typo(Linear):
+        def log_prob(self, x):
+            return self.wieghts if self.training else super().log_prob(x)
+
+    models = [Unlisted, Detached, Typo, *(Module(Linear, epochs=n) for n in (1, 2))]
+    with pytest.warns(UserWarning, match="is left out") as caught:
+        table = gencomp.rank(NARROW, models, recipe="quick", budget=40, quiet=True)
+    reasons = " ".join(str(warning.message) for warning in caught)
+    assert all(word in reasons for word in ("neither counted", "no gradient", "of test_outside.py"))
+    assert sorted(table.model) == [f"test_outside.Linear(epochs={n})" for n in (1, 2)]
+
+
+def test_answers_out_of_range_are_refused():
+    class Wild(Coins):
+        def sample(self, n):
+            return torch.full((n, 5), 7)
+
+        def marginals(self, x, observed):
+            return self.logits.expand(len(x), -1) - 5
+
+    model = gencomp.fit(Module(Wild, epochs=1), NARROW)
+    with pytest.raises(InputError, match="codes from 0"):
+        model.sample(3)
+    with pytest.raises(InputError, match="probabilities"):
+        model.marginals(NARROW)

@@ -13,12 +13,12 @@ import pandas as pd
 from gencomp.api import load, model_named
 from gencomp.common.conf import read_conf
 from gencomp.common.progress import quietly
-from gencomp.common.settings import InputError
 from gencomp.data.given import as_splits
 from gencomp.data.options import SplitOptions
 from gencomp.data.splits import Splits, with_held_out
 from gencomp.evaluation import ranking
 from gencomp.jobs.compare import checked_seeds, compare
+from gencomp.models.model import Model
 from gencomp.models.recipes import recipe_config
 
 
@@ -52,8 +52,6 @@ def rank(
     if not len(data.test):
         split = SplitOptions.parse({"held_out": held_out, "split_seed": split_seed})
         data = Splits(with_held_out(data.parts, split), "table")
-    if not len(data.validation):
-        raise InputError("This DataModule has no validation rows to select on.")
 
     def say(line: str) -> None:
         if not quiet:
@@ -71,8 +69,11 @@ def rank(
             )
             for model, repeats in chosen.items()
         }
+        names = {
+            str(repeats[0].folder): _label(model, unfitted) for model, repeats in chosen.items()
+        }
         table = pd.DataFrame(
-            _row(entry) | {"fitted": fitted[entry["folder"]]}
+            {"model": names[entry["folder"]]} | _row(entry) | {"fitted": fitted[entry["folder"]]}
             for entry in ranking.rank(chosen.values())
         )
     for reason in left_out.values():
@@ -80,10 +81,16 @@ def rank(
     return table.astype({"rank": "Int64"})
 
 
+def _label(model: Model[Any], models: list[Model[Any]]) -> str:
+    """Its name, with the given options if another has that name too."""
+    if not model.given or sum(other.name == model.name for other in models) == 1:
+        return model.name
+    return f"{model.name}({', '.join(f'{key}={value}' for key, value in model.given.items())})"
+
+
 def _row(entry: dict[str, Any]) -> dict[str, Any]:
     result, behind = entry["result"], entry["behind_best"] or {}
     return {
-        "model": result["model"],
         "parameters": result["parameters"],
         "test": entry["seeds"]["mean"],
         "kind": result["test"]["kind"],

@@ -117,12 +117,15 @@ def _curves(dataset: Dataset, entries: list[Entry]) -> Chart:
         epochs, own = zip(*entry.result["curve"], strict=True)
         dashes = ("-", "--", ":", "-.")[seen.count(entry.family) % 4]
         shares = [100 * epoch / epochs[-1] for epoch in epochs]
-        axes.plot(shares, own, dashes, color=colour(entry.family), label=entry.label)
+        label = entry.label + " (untrusted)" * (not entry.runs.trusted)
+        axes.plot(shares, own, dashes, color=colour(entry.family), label=label)
         seen.append(entry.family)
         scores += own[len(own) // 8 :]  # the first points would squash the rest
     margin = 0.05 * (max(scores) - min(scores)) + 1e-3
     axes.set_ylim(min(scores) - margin, max(scores) + margin)
     axes.set(xlabel="% of training", ylabel="validation log-likelihood, nats", title=dataset.title)
     add_legend(figure)
-    caption = "Learning curves. A Boltzmann machine's is a rough estimate, made before balancing."
+    caption = "Learning curves."
+    if any(entry.result["log_z"] for entry in entries):
+        caption += " A Boltzmann machine's is a rough estimate, made before balancing."
     return Chart(f"curves-{entries[0].recipe}-{dataset.slug}", caption, figure)

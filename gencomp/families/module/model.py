@@ -5,9 +5,10 @@ from typing import Any
 import torch
 
 from gencomp.common.seeds import seeded_globally
-from gencomp.common.settings import InputError, UnsuitedError
+from gencomp.common.settings import UnsuitedError
 from gencomp.families.module import normalisation
 from gencomp.families.module.distribution import Outside
+from gencomp.families.module.errors import users_code
 from gencomp.families.module.options import ModuleOptions
 from gencomp.families.module.source import class_of, name_of, source_digest
 from gencomp.fitting.base import ClosedForm, Fitting
@@ -57,32 +58,36 @@ class Module(Model[ModuleOptions]):
     def _make(self, schema: Schema) -> Outside:
         """It scores a row at once, which shows a fault early and gives lazy layers their shapes."""
         with seeded_globally(torch.device("cpu"), self.seed, "start"):
-            module = self.module_class(
-                schema.sizes, self.options.budget, **self.options.model_extra or {}
-            )
+            budget, options = self.options.budget, self.options.model_extra or {}
+            with users_code(f"{self.name}(budget={budget})"):
+                module = self.module_class(schema.sizes, budget, **options)
             outside = Outside(module, schema, self.source).eval()
             with torch.no_grad():
                 outside.log_prob(Batch(torch.zeros(3, len(schema), dtype=torch.int64)))
         return outside
 
     def build(self) -> Outside:
-        try:
-            return self._make(self.schema)
-        except InputError:
-            raise
-        except (ValueError, AssertionError) as error:  # how a constructor declines its arguments
-            raise UnsuitedError(
-                f"{self.name} declines budget={self.options.budget}: {error}"
-            ) from error
+        return self._make(self.schema)
 
     def fitting(self) -> Fitting:
         if not any(parameter.requires_grad for parameter in self.parameters()):
             return ClosedForm()
         return Autograd(self.options.learning_rate, self.options.weight_decay)
 
+    def on_train_start(self) -> None:
+        counted = set(map(id, self.parameters()))
+        groups = (group for each in self.trainer.optimizers for group in each.param_groups)
+        if any(id(tensor) not in counted for group in groups for tensor in group["params"]):
+            raise UnsuitedError(
+                f"{self.name} optimises tensors that are not among its parameters(), so they would "
+                "be neither counted nor saved. Hold them in nn.Parameter and nn.ModuleList."
+            )
+
     def on_fit_end(self) -> None:
         """After the callbacks, so on the weights that stay."""
         rows = self.trainer.datamodule.train  # type: ignore[attr-defined]
-        self.distribution.verdict = normalisation.verdict(
-            self.distribution, lambda sizes: self._make(Schema.of_sizes(sizes)), rows
+        outside = self.distribution
+        outside.verdict = normalisation.verdict(
+            outside, lambda sizes: self._make(Schema.of_sizes(sizes)), rows
         )
+        outside.saved_probe = None

@@ -16,12 +16,14 @@ MOST_STATES = 2**16  # up to here the trained model itself is enumerated
 SMALL_STATES, SMALL_VALUES = 2**10, 4
 TOLERANCE = 1e-3  # of the logarithm of the sum
 STEPS, LEARNING_RATE = 40, 0.05
-SAMPLED_ROWS = 2000
+SAMPLED_ROWS, APART = 2000, 8
 
 
 def verdict(trained: Outside, make: Callable[[tuple[int, ...]], Outside], rows: Batch) -> Standing:
     """`make` builds the same module for other sizes, and `rows` are those that it learnt from."""
     sizes = trained.schema.sizes
+    if fault := _batch_fault(trained, spread(rows.values, 64)):
+        return _standing(fault)
     if math.prod(sizes) <= MOST_STATES:
         return _standing(_fault(trained, "its probabilities"))
     complete = rows.values[~rows.missing.any(dim=1)]
@@ -37,13 +39,23 @@ def verdict(trained: Outside, make: Callable[[tuple[int, ...]], Outside], rows: 
             instance = _trained_briefly(make(small))
             fault = _fault(instance, f"on {len(small)} variables its probabilities")
     except Exception as error:  # the user's code may raise anything
-        cause = " ".join(f"{type(error).__name__}: {error}".split())[:120]
+        cause = " ".join(str(error).split())[:200]
         return Standing("unchecked", caveat=f"it could not be summed with sizes={small} ({cause})")
-    return _standing(fault)
+    return _standing(fault, f"it was summed to one on {len(small)} variables, not at full size")
 
 
-def _standing(fault: str | None) -> Standing:
-    return Standing("unnormalised", failure=fault) if fault else Standing()
+def _standing(fault: str | None, caveat: str | None = None) -> Standing:
+    return Standing("unnormalised", failure=fault) if fault else Standing(caveat=caveat)
+
+
+def _batch_fault(outside: Outside, states: Tensor) -> str | None:
+    """Statistics of the batch carry a row's values to its own score."""
+    together = _scores(outside, states)[:APART]
+    apart = torch.stack([_scores(outside, row.repeat(2, 1))[0] for row in states[:APART]])
+    if torch.allclose(apart, together, 1e-4, TOLERANCE, equal_nan=True):
+        return None
+    gap = float((apart - together).nan_to_num().abs().max())
+    return f"a row's score changes by {gap:.3g} nats with the other rows of its batch"
 
 
 def _total(log_sum: float) -> str:
@@ -65,7 +77,7 @@ def _states(sizes: tuple[int, ...]) -> Tensor:
 
 @torch.no_grad()
 def _scores(outside: Outside, states: Tensor) -> Tensor:
-    device = next(outside.eval().parameters(), states).device
+    device = outside.eval().device
     return by_chunks(
         lambda part: outside.log_prob(Batch(part.to(device))).cpu(), states, outside.row_width
     )
@@ -78,10 +90,7 @@ def _fault(outside: Outside, subject: str) -> str | None:
     if not abs(log_sum := float(scores.logsumexp(dim=0))) <= TOLERANCE:
         return f"{subject} sum to {_total(log_sum)}, not 1"
     if hasattr(outside, "marginal_log_prob"):
-        generator, device = (
-            torch.Generator().manual_seed(0),
-            next(outside.parameters(), states).device,
-        )
+        generator, device = torch.Generator().manual_seed(0), outside.device
         chosen = states[torch.multinomial(scores.exp(), 16, True, generator=generator)]
         rows = Batch(chosen).hide(torch.rand(chosen.shape, generator=generator) < 0.5)
         agree = ((states == rows.values[:, None]) | rows.missing[:, None]).all(dim=2)
