@@ -5,9 +5,9 @@ defaults:
 
 run: ???      # a run's folder, or a saved model
 module: null  # FILE.CLASS, if the model is your own
-task: ???     # score, impute, sample, or for a classifier predict
+task: ???     # score, impute, sample; memberships for a mixture, predict for a classifier
 input: null   # a table; with task=sample, rows to complete
-output: ???   # .csv, .tsv, .xlsx, .parquet or .npy
+output: ???   # .csv, .tsv, .xlsx, .parquet, .npy or .fasta
 header: null  # short for data.header
 n: null       # samples [100], or completions of each input row [1]
 seed: 0

@@ -7,3 +7,7 @@ defaults:
   - launcher: null
   - experiment: null
   - _self_
+
+hydra:
+  callbacks:
+    classes: {_target_: gencomp.jobs.sweep.LatentClassSummary}

@@ -34,6 +34,7 @@ def fit(
     space: Space | None = None,
     accelerator: str = "auto",
     quiet: bool = False,
+    weights: Any = None,
     **columns: Any,
 ) -> AnyModel:
     """Train `model` afresh on all of `x`: an array, tensor, DataFrame, DataLoader or DataModule.
@@ -42,15 +43,16 @@ def fit(
     models ignore the labels `y`. `budget` is a ceiling on the parameter count, which sets the
     sizes that the model was not given. A frame's kinds are found, and an array is binary unless a
     classifier gets other values; `space` and the other `data.*` keys that describe columns, such
-    as `ignore` and `missing`, say otherwise. `quiet` hides progress bars. The model stays on the
-    device that trained it. If the fit is refused or fails, the model is as it was.
+    as `ignore` and `missing`, say otherwise. `weights` are a number for each row of `x`, or a
+    column's name; whole ones count repeated rows. `quiet` hides progress bars. The model stays on
+    the device that trained it. If the fit is refused or fails, the model is as it was.
 
         model = gencomp.fit(gencomp.Mixture(n_components=3), frame, ignore=["comment"])
     """
     if not isinstance(model, Model):
         raise InputError("fit takes a model, as gencomp.Mixture() or gencomp.Module(YourClass).")
     columns |= {"space": space, "image_shape": image_shape}
-    data = as_splits(x, y, validation, labelled=model.uses_labels, **columns)
+    data = as_splits(x, y, validation, labelled=model.uses_labels, weights=weights, **columns)
     with model.restored_on_error(), quietly(quiet):
         model.prepare(data, recipe, seed, budget)
         train(model, data, accelerator=accelerator)

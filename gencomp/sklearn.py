@@ -1,5 +1,6 @@
 """Estimators for scikit-learn's `Pipeline`, `cross_val_score` and `GridSearchCV`."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -47,12 +48,14 @@ class _Estimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.categorical = True
         return tags
 
-    def _fit(self, x: Any, y: Any) -> None:
+    def _fit(self, x: Any, y: Any, weights: Any) -> None:
         model = model_named(self.model, **self._options)
         if model.uses_labels != (y is not None):
             raise InputError(f"{model.name} is not a model for a {type(self).__name__}.")
         keywords: Any = {"recipe": self.recipe, "seed": self.seed, "budget": self.budget}
-        self.model_ = fit(model, x, y, quiet=True, **keywords | (self.columns or {}))
+        self.model_ = fit(
+            model, x, y, quiet=True, weights=weights, **keywords | (self.columns or {})
+        )
         self.n_features_in_ = len(model.schema.columns)
         if model.schema.named:
             self.feature_names_in_ = np.array(model.schema.columns, object)
@@ -72,12 +75,17 @@ class Density(DensityMixin, _Estimator):
     def __init__(self, model: Any = "mixture", **keywords: Any) -> None:
         super().__init__(model, **keywords)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit(X, None)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        self._fit(X, None, sample_weight)
         return self
 
     def score(self, X: Any, y: Any = None) -> float:
-        return float(self.score_samples(X).mean())
+        """NaN for a model that does not sum to one, so that a search never selects it."""
+        check_is_fitted(self)
+        likelihood = self.model_.likelihood(X)
+        if not likelihood.trusted:
+            warnings.warn(f"This score is {likelihood.standing}", stacklevel=2)
+        return np.nan if likelihood.standing.failure else likelihood.mean
 
     def sample(self, n_samples: int = 1, random_state: int = 0) -> Any:
         """As a DataFrame if it was fitted to a table, and else as an array."""
@@ -95,10 +103,10 @@ class Classifier(ClassifierMixin, _Estimator):
     def __init__(self, model: Any = "rat_classifier", **keywords: Any) -> None:
         super().__init__(model, **keywords)
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_classification_targets(y)
         self.classes_, places = np.unique(column_or_1d(y), return_inverse=True)
-        self._fit(X, places)
+        self._fit(X, places, sample_weight)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

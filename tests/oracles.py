@@ -55,9 +55,13 @@ def posterior(joint, row):
 
 
 def fits(samples, probabilities):
-    """A chi-squared test, with the rare states pooled."""
     counts = np.bincount(index_of(samples.cpu()), minlength=len(probabilities))
-    expected = (probabilities / probabilities.sum()).numpy() * len(samples)
+    return fits_counts(counts, probabilities)
+
+
+def fits_counts(counts, probabilities):
+    """A chi-squared test, with the rare states pooled."""
+    expected = (probabilities / probabilities.sum()).numpy() * counts.sum()
     if counts[expected == 0].any():
         return False
     rare = expected < 5

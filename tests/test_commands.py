@@ -167,12 +167,12 @@ def test_predict_gives_classes_and_the_likelihood(call, table):
     )
 
 
-def test_a_mixed_table_is_compared_by_circuits_alone_and_imputed(call, table):
+def test_a_mixed_table_is_compared_without_the_machines_and_imputed(call, table):
     table.assign(age=np.where(table.a == "Yes", 20, 60) + np.arange(200) % 7).to_csv(
         "votes.csv", index=False
     )
-    call(f"run {TABLE}", error="and not 'age'")
-    call(f"compare {TABLE} models=[mixture,rat_spn] budget=300 seeds=[0,1]")
+    call(f"run {TABLE} model=rbm", error="and not 'age'")
+    call(f"compare {TABLE} models=[rbm,rat_spn] budget=300 seeds=[0,1]")
     assert {(r["model"], r["data"]["space"]) for r in results()} == {("rat_spn", "mixed")}
     (entry,) = json.loads(next(Path("runs").glob("comparison*.json")).read_text())
     assert len(set(entry["seeds"]["test"])) == 2

@@ -109,7 +109,7 @@ def test_a_mixed_table_is_saved_with_its_meaning(tmp_path):
     assert (filled["colour"][0], filled["size"][0]) == ("blue", pytest.approx(116, abs=2))
     with pytest.raises(InputError, match=r"'pink' \(row 1\), and the model knows only"):
         loaded.log_prob(row.assign(colour="pink"))
-    with pytest.raises(InputError, match="takes binary variables, and not 'size'"):
+    with pytest.raises(InputError, match="takes binary and categorical variables, and not 'size'"):
         gencomp.fit(gencomp.RBM(), table, space="mixed")
 
 

@@ -61,7 +61,9 @@ def test_given_options_prevail_over_presets_and_a_budget_over_their_sizes(mnist)
 def test_no_default_jumps_with_the_number_of_rows(name, mnist):
     model = family_named(name)()
     lengths = [round(5000 * 1.1**step) for step in range(30)]
-    options = [resolved(model, mnist, n_rows=n_rows).model_dump() for n_rows in lengths]
+    options = [
+        resolved(model, mnist, n_rows=n_rows, n_stored=n_rows).model_dump() for n_rows in lengths
+    ]
     for key in options[0]:
         values = [chosen[key] for chosen in options if chosen[key] != "off"]
         if values and type(values[0]) in (int, float) and key != "restarts":

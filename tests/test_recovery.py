@@ -46,8 +46,8 @@ class TwoClasses:
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_known_distribution_is_recovered(name, space):
     family, options = family_named(name), GENERATIVE.get(name, {})
-    if "real" not in family.kinds and space != "binary":
-        with pytest.raises(gencomp.InputError, match="takes binary variables"):
+    if "real" not in family.kinds and 0 in SPACES[space]:
+        with pytest.raises(gencomp.InputError, match="takes binary and categorical variables"):
             gencomp.fit(family(), TwoClasses(SPACES[space]).sample(50, 0)[0], space=space)
         return
     if name == "rat_classifier":

@@ -352,8 +352,8 @@ def test_other_columns_are_ignored_thresholded_or_one_hot(read):
     with pytest.raises(InputError, match=r"'id' is not binary: it holds 'A', 'B'.*ignore=\[id\]"):
         read(text, space="binary")
     rows, schema = read(text, ignore=["id"], one_hot=["colour"], thresholds={"age": 40})
-    expected = [[0, 0, 0, 1, 1], [1, 1, 0, 0, 0], [2, 0, 1, 0, 1], [1, 2, 2, 2, 1]]
-    assert np.nan_to_num(rows, nan=2).tolist() == expected
+    expected = [[0, 2, 1], [1, 0, 0], [9, 1, 1], [1, 9, 1]]
+    assert np.nan_to_num(rows, nan=9).tolist() == expected
     assert type(schema).from_record(schema.record()) == schema
 
 

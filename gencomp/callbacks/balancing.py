@@ -23,9 +23,9 @@ class BalanceModes(Callback):
         model.to(trainer.strategy.root_device)  # Lightning has moved it to the CPU by now
         generator = stream(model.seed, "balance")
         rows = spread(trainer.datamodule.train, 20_000).to(model.device)
-        rows = self.complete(make_sampler(model.machine), rows, model.visible_rates, generator)
+        states = self.complete(make_sampler(model.machine), rows, model.visible_rates, generator)
         for _ in progress_bar(range(self.rounds), "balancing modes", self.rounds):
-            machine = rebalanced(model.machine, rows, generator)
+            machine = rebalanced(model.machine, states, generator, rows.weights)
             if machine is None:
                 break
             model.set_biases(machine.biases)

@@ -55,7 +55,15 @@ class Tree(NamedTuple):
         return factors[-1][0]
 
 
-def bisection_tree(entropies: np.ndarray, split: Split, leaf_size: int, quad: bool = False) -> Tree:
+def bisection_tree(
+    entropies: np.ndarray,
+    split: Split,
+    leaf_size: int,
+    quad: bool = False,
+    sizes: np.ndarray | None = None,
+) -> Tree:
+    """`sizes` has each variable's number of values, unless all are binary."""
+    log2_sizes = np.ones(len(entropies)) if sizes is None else np.log2(sizes)
     scopes, parents, levels = [np.arange(len(entropies))], [-1], [0]
     for node, scope in enumerate(scopes):  # it grows as we go
         if len(scope) > leaf_size:
@@ -83,7 +91,7 @@ def bisection_tree(entropies: np.ndarray, split: Split, leaf_size: int, quad: bo
         [numbers[parents[node]] for node in variables],
         list(variables.values()),
         np.array([entropies[scopes[node]].sum() for node in variables]),
-        np.array([2 ** min(len(scopes[node]), 12) for node in variables]),
+        np.array([round(2 ** min(log2_sizes[scopes[node]].sum(), 12)) for node in variables]),
         crossed,
     )
 

@@ -30,3 +30,10 @@ def choose(weights: Tensor, generator: torch.Generator) -> Tensor:
     passed = weights.cumsum(dim=1)
     total = passed[:, -1:]
     return torch.searchsorted(passed, (1 - uniform_like(total, generator)) * total)[:, 0]
+
+
+def resampled(shares: Tensor, n: int, generator: torch.Generator) -> Tensor:
+    """`n` indices in random order, each as near to n · its share times as can be."""
+    marks = (torch.randperm(n, generator=generator) + torch.rand((), generator=generator)) / n
+    passed = shares.cpu().double().cumsum(dim=0)
+    return torch.searchsorted(passed, marks).clamp(max=len(shares) - 1)

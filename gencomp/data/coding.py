@@ -39,7 +39,9 @@ class Coding:
         def holds(text: str) -> bool:
             return value_of(text) in known or truth(text) is not None or number(text) is not None
 
-        return Expected(used if schema.named else (), {len(used), len(schema.columns)}, holds)
+        return Expected(
+            used if schema.named else (), {len(used), len(schema.columns)}, holds, schema.alphabet
+        )
 
     @property
     def dialect(self) -> Dialect:
@@ -48,6 +50,11 @@ class Coding:
         return Dialect(";", ",") if has_commas else Dialect()
 
     def locate(self, table: Table) -> dict[str, int]:
+        if table.alphabet and len(table.names) != len(self.schema.columns):
+            raise InputError(
+                f"{table.source} has {len(table.names) - 1} sites, and the training data "
+                f"{len(self.schema.columns) - 1}."
+            )
         places = table.locate(list(self.members), self.schema.columns, self.schema.named)
         if absent := [name for name in self.members if name not in places]:
             raise InputError(f"{table.source} lacks the columns {listed(absent)}.")

@@ -15,6 +15,7 @@ from gencomp.data.arrays import Coded, as_array, as_rows, read_codes, sizes_in
 from gencomp.data.inputs import as_batch, as_table, is_frame
 from gencomp.data.options import ColumnOptions
 from gencomp.data.splits import Parts, Splits
+from gencomp.data.weights import checked_weights, thinned, with_weights
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
 
@@ -25,19 +26,22 @@ def as_splits(
     validation: Any = None,
     labelled: bool | None = None,
     schema: Schema | None = None,
+    weights: Any = None,
     **columns: Any,
 ) -> Splits:
     """`columns` are `ColumnOptions`. With a `schema`, a trained model's, rows are read by that.
 
     `labelled` says that the rows are a classifier's, whose arrays may hold any numbers.
     """
+    if isinstance(weights, str):
+        columns, weights = columns | {"weights": weights}, None
     options = ColumnOptions.parse(columns)
     labelled = y is not None if labelled is None else labelled
     if isinstance(x, str | os.PathLike):
         raise InputError("To read a file, pass gencomp.TableData(path).")
     if isinstance(x, Splits):
-        if validation is not None or options.model_fields_set:
-            raise InputError("This DataModule brings its own validation rows and schema.")
+        if validation is not None or weights is not None or options.model_fields_set:
+            raise InputError("This DataModule brings its own validation rows, weights and schema.")
         return x
     if isinstance(x, LightningDataModule):
         x.prepare_data()
@@ -58,7 +62,17 @@ def as_splits(
         parts = _parts([as_batch(rows, schema) for rows in given], schema)
     else:
         parts = _read(given, options, "mixed" if labelled else "binary")
-    return Splits(_labelled(parts, y, held_out_y) if labelled and y is not None else parts)
+    if labelled and y is not None:
+        if options.weights:
+            raise InputError(
+                "With y, give weights as numbers; or name the labels' column as label."
+            )
+        parts = _labelled(parts, y, held_out_y)
+    if weights is not None:
+        amounts = checked_weights(weights, len(parts.train))
+        (train,), note = with_weights([parts.train], [amounts], options)
+        return Splits(parts._replace(train=train, notes=[*parts.notes, note]))
+    return Splits(thinned(parts, options))
 
 
 def as_rows_and_labels(batch: Any) -> tuple[Any, Any]:
@@ -91,7 +105,7 @@ def _is_rows(value: Any) -> bool:
 
 
 def _read(given: list[Any], options: ColumnOptions, array_space: str) -> Parts:
-    first, declared = given[0], options.model_fields_set - {"image_shape"}
+    first, declared = given[0], options.model_fields_set - {"image_shape", "counts", "reweight"}
     if isinstance(first, Coded) and not declared:
         shape = options.image_shape or first.schema.image_shape
         schema = replace(first.schema, image_shape=shape, classes=None)

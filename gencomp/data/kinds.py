@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gencomp.common.settings import InputError
+from gencomp.data.alignments import ALPHABETS, unknown_letters
 from gencomp.data.cells import opposite, truth, value_of
 from gencomp.data.columns import FEW, Column
 from gencomp.data.messages import listed, quoted, setting
@@ -17,7 +18,17 @@ from gencomp.data.outline import ROW_NAMES
 from gencomp.data.table import Table, match_names
 from gencomp.rows.schema import MOST_CATEGORIES, Schema, Variable
 
-KIND_KEYS = ("ignore", "label", "binary", "categorical", "real", "one_hot", "thresholds", "values")
+KIND_KEYS = (
+    "ignore",
+    "label",
+    "weights",
+    "binary",
+    "categorical",
+    "real",
+    "one_hot",
+    "thresholds",
+    "values",
+)
 INDEX_NAME = re.compile(rf"{ROW_NAMES}|rownames?|index|No\.|Nr\.|#|Unnamed: 0(\.\d+)?|\.\.\.1")
 IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[dD]")
 
@@ -34,7 +45,9 @@ class SchemaFinder:
         for key in KIND_KEYS:
             for name in self._by_column(key):
                 earlier = self.declared.setdefault(name, key)
-                if key == "label" or (key == "values" and earlier in ("binary", "categorical")):
+                if key in ("label", "weights") or (
+                    key == "values" and earlier in ("binary", "categorical")
+                ):
                     self.declared[name] = key
                 elif earlier not in (key, "ignore") and (earlier, key) != ("label", "values"):
                     raise InputError(
@@ -60,7 +73,7 @@ class SchemaFinder:
     def find(self) -> Schema:
         table, options = self.table, self.options
         found = [(column, self._variables(column)) for column in self.columns]
-        plain = (v for _, own in found for v in own if not v.one_hot and v.threshold is None)
+        plain = (v for _, own in found for v in own if v.threshold is None)
         pairs = Counter(variable.values for variable in plain if len(variable.values) == 2)
         usual = max(pairs, key=pairs.__getitem__, default=("0", "1"))
         is_grey = options.image_shape and any(not v.values for _, own in found for v in own)
@@ -78,7 +91,12 @@ class SchemaFinder:
             raise InputError(f"No column is left to model ({reasons}).")
         classes = self.label.values if self.label else None
         return Schema(
-            tuple(variables), tuple(table.names), table.named, options.image_shape, classes
+            tuple(variables),
+            tuple(table.names),
+            table.named,
+            options.image_shape,
+            classes,
+            table.alphabet,
         )
 
     @cached_property
@@ -98,10 +116,16 @@ class SchemaFinder:
 
     def _variables(self, column: Column) -> list[Variable]:
         name, options = column.name, self.options
+        if alphabet := self.table.alphabet:
+            if column.place and name not in self.declared:
+                missing = (*unknown_letters(alphabet), *self._missing_codes(name))
+                return [Variable(name, tuple(ALPHABETS[alphabet]), missing)]
+            if not column.place:
+                return []
         key = self.declared.get(name)
         if key == "label":
             self.label = self._discrete(column)
-        if key in ("ignore", "label"):
+        if key in ("ignore", "label", "weights"):
             self.left_out[name] = f"data.{key}"
             return []
         if key is None and (reason := self._identifies_rows(column)):
@@ -127,10 +151,6 @@ class SchemaFinder:
         if not variable.values:
             self.notes.append(f"Column {quoted(name)} has no values.")
             return [replace(variable, values=("",), dtype="str")]
-        if kind == "one_hot":
-            return [
-                replace(variable, values=("", value), one_hot=True) for value in variable.values
-            ]
         return [variable]
 
     def _identifies_rows(self, column: Column) -> str | None:

@@ -45,6 +45,7 @@ class FileOptions(Settings):
     skip_lines: tuple[int, ...] = ()  # from 1, or from -1 at the end
     keep_lines: tuple[int, ...] = ()  # rows, however unlike the others
     decimal: Literal[".", ","] | None = None
+    alphabet: Literal["protein", "dna", "rna"] | None = None
 
 
 class ColumnOptions(Settings):
@@ -65,6 +66,9 @@ class ColumnOptions(Settings):
     )
     values: Annotated[dict[str, Texts], BeforeValidator(_by_column)] = Field(default_factory=dict)
     missing: Annotated[dict[str, Texts], BeforeValidator(_by_column)] = Field(default_factory=dict)
+    weights: str | None = None  # the column of row weights
+    counts: bool | None = None  # whether they count repeats; by default, if all are whole
+    reweight: bool | None = None  # by 80% identity; by default, for an alignment
     merge_spellings: bool | None = None  # whether Male and male are one value
 
 
@@ -75,7 +79,7 @@ class InputOptions(FileOptions):
 
 
 class SplitOptions(Settings):
-    held_out: float = Field(0.15, gt=0, lt=0.5)  # the share of each split that is not given
+    held_out: float = Field(0.15, ge=0, lt=0.5)  # the share of each split that is not given
     split_seed: int = Field(0, ge=0, lt=2**32)
 
 

@@ -26,6 +26,7 @@ class Expected(NamedTuple):
     names: Sequence[str]  # none if it had no header
     widths: Collection[int]
     holds: Callable[[str], bool]  # whether it has such a value
+    alphabet: str | None = None
 
 
 def outline(lines: Lines, options: FileOptions, expected: Expected | None, **facts: Any) -> Table:

@@ -1,6 +1,7 @@
 """Table files of every format, as a `Table`."""
 
 import gzip
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -15,6 +16,7 @@ from bs4.dammit import UnicodeDammit
 
 from gencomp.common.memory import require_memory
 from gencomp.common.settings import InputError, user_path
+from gencomp.data import alignments
 from gencomp.data.delimited import SEPARATORS, Lines, find_separator, in_blocks, split
 from gencomp.data.messages import listed, quoted
 from gencomp.data.options import FileOptions
@@ -41,6 +43,9 @@ def read_table(
         if suffix == ".parquet":
             frame, types = _read_parquet(path)
             table = Table.of_frame(frame, source=path.name, dialect=dialect._replace(types=types))
+        elif alignments.format_of(path) in alignments.SUFFIXES:
+            alphabet = options.alphabet or (expected.alphabet if expected else None)
+            table = alignments.read_alignment(_decoded(path)[0], path, alphabet)
         elif suffix in (".npy", ".npz"):
             table = Table.of_frame(_read_array(path), source=path.name, labelled=False)
         else:
@@ -57,7 +62,8 @@ def read_table(
     return table
 
 
-def _read_text(path: Path, options: FileOptions, dialect: Dialect) -> tuple[Lines, Dialect]:
+def _decoded(path: Path) -> tuple[str, str]:
+    """The text, and the encoding to answer it in."""
     require_memory(4 * path.stat().st_size, "it")
     content = bytearray()
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -68,10 +74,17 @@ def _read_text(path: Path, options: FileOptions, dialect: Dialect) -> tuple[Line
     text = decoded.unicode_markup or ""
     if text.count("\0", 0, 1000) > 0.1 * len(text[:1000]):
         raise InputError("it is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark.")
-    separator = SEPARATORS.get(options.separator or "") or find_separator(text, options.quotes)
     # Excel reads UTF-8 only behind a byte-order mark, which it wrote itself or never needed.
     is_plain = content[:3] == text[:3].encode()[:3] and decoded.original_encoding == "utf-8"
-    dialect = dialect._replace(separator=separator, encoding="utf-8" if is_plain else "utf-8-sig")
+    return text, "utf-8" if is_plain else "utf-8-sig"
+
+
+def _read_text(path: Path, options: FileOptions, dialect: Dialect) -> tuple[Lines, Dialect]:
+    text, encoding = _decoded(path)
+    if re.match(r">.*\r?\n[A-Za-z.-]{10,}\r?\n", text):
+        raise InputError("it looks like FASTA; end its name with .fasta or .a2m.")
+    separator = SEPARATORS.get(options.separator or "") or find_separator(text, options.quotes)
+    dialect = dialect._replace(separator=separator, encoding=encoding)
     return Lines.of(split(text, separator, options.quotes)), dialect
 
 

@@ -34,7 +34,7 @@ class Parts(NamedTuple):
 def with_held_out(parts: Parts, options: SplitOptions) -> Parts:
     """Validation and test rows, where there are none, come out of the training rows."""
     lacking = [name for name in ("validation", "test") if not len(getattr(parts, name))]
-    if not lacking:
+    if not lacking or not options.held_out:
         return parts
     n_rows = len(parts.train)
     each = max(1, round(options.held_out * n_rows))
@@ -173,8 +173,11 @@ class Batches:
 
     def of_epoch(self, epoch: int) -> Iterator[Batch]:
         rows = self.rows
+        generator = stream(self.seed, "order", epoch)
         if len(self) == 1:
-            yield rows
+            yield rows  # a way of fitting that takes no weights draws by them itself
+        elif rows.weights is not None:
+            yield from rows.resampled(generator).split(self.size)
         elif len(self) > 1:
-            order = torch.randperm(len(rows), generator=stream(self.seed, "order", epoch))
+            order = torch.randperm(len(rows), generator=generator)
             yield from (rows[part] for part in order.to(rows.values.device).split(self.size))

@@ -38,6 +38,7 @@ class Table:
     dialect: Dialect = Dialect()  # noqa: RUF009
     notes: list[str] = field(default_factory=list)  # on what was passed over
     labelled: bool = False  # whether even the numbers of its columns are labels, as a frame's are
+    alphabet: str | None = None  # of an alignment, whose first column has the names
     parts: Sequence["Table"] = ()  # of a table that stacks others
 
     def __post_init__(self) -> None:
@@ -136,7 +137,7 @@ class Table:
         cells, grids = Cells.gather(pieces)
         notes = [note for table in tables for note in table.notes]
         whole = Table(self.names, self.named, cells, np.hstack(grids), self.source, notes=notes)
-        whole.parts, whole.dialect = tables, self.dialect
+        whole.parts, whole.dialect, whole.alphabet = tables, self.dialect, self.alphabet
         return whole, lacking
 
 

@@ -18,7 +18,8 @@ from gencomp.data.options import ColumnOptions, TableOptions
 from gencomp.data.outline import Expected
 from gencomp.data.reading import read_table
 from gencomp.data.splits import Parts, Splits, with_held_out
-from gencomp.data.table import Table
+from gencomp.data.table import Table, match_names
+from gencomp.data.weights import checked_weights, thinned, with_weights
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema, Variable
 
@@ -54,7 +55,8 @@ class TableData(Splits):
         parts = dict(zip(paths, batches, strict=True))
         _refuse_copies(parts, paths)
         train, validation, test = (parts.get(part, batches[0][:0]) for part in KEYS)
-        return with_held_out(Parts(train, validation, test, schema, left_out, notes), options)
+        whole = thinned(Parts(train, validation, test, schema, left_out, notes), options)
+        return with_held_out(whole, options)
 
     def _paths(self) -> dict[str, Path]:
         """A folder stands for the benchmark triple in it: NAME.train.*, .valid.* and .test.*."""
@@ -88,8 +90,21 @@ def read_tables(
     if label and label.values:
         places = Coding(replace(schema, variables=(label,))).encode(whole)
         rows = replace(rows, labels=places.values.long().masked_fill_(places.missing, -1)[:, 0])
-    ends = pairwise(accumulate(map(len, tables), initial=0))
-    return [rows[first:last] for first, last in ends], schema, left_out, notes
+    ends = list(pairwise(accumulate(map(len, tables), initial=0)))
+    batches = [rows[first:last] for first, last in ends]
+    if options.weights:
+        weights = _weights_in(whole, options.weights, lacking)
+        batches, note = with_weights(batches, [weights[slice(*part)] for part in ends], options)
+        notes = [*notes, note]
+    return batches, schema, left_out, notes
+
+
+def _weights_in(table: Table, name: str, lacking: dict[str, str]) -> np.ndarray:
+    name = match_names([name], table.names).get(name, name)
+    if name in lacking or name not in table.names:
+        raise InputError(f"{lacking.get(name, table.source)} lacks the column of weights.")
+    amounts = Coding(Schema((Variable(name),), tuple(table.names), table.named)).encode(table)
+    return checked_weights(amounts.floats()[:, 0], len(table))
 
 
 def _expected(table: Table) -> Expected:
@@ -98,7 +113,7 @@ def _expected(table: Table) -> Expected:
             return True
         return bool(np.isin(np.flatnonzero(table.cells.matching((text,))), table.grid).any())
 
-    return Expected(table.names if table.named else (), [len(table.names)], holds)
+    return Expected(table.names if table.named else (), [len(table.names)], holds, table.alphabet)
 
 
 def _refuse_copies(parts: dict[str, Batch], paths: dict[str, Path]) -> None:

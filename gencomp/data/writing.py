@@ -1,5 +1,6 @@
 """Tables on their way out."""
 
+import gzip
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow.parquet
 
 from gencomp.common.files import atomic
 from gencomp.common.settings import InputError
+from gencomp.data import alignments
 from gencomp.data.cells import FORMULA_START, number
 from gencomp.data.table import Dialect
 
@@ -20,8 +22,20 @@ LARGEST_SHEET = (2**20 - 1, 2**14)
 
 
 def check_writable(path: Path) -> None:
-    if _kind(path) not in (*SEPARATORS, ".xlsx", ".parquet", ".npy"):
-        raise InputError(f"output={path}: use .csv or .tsv (.gz too), .xlsx, .parquet or .npy.")
+    if _kind(path) not in (*SEPARATORS, ".xlsx", ".parquet", ".npy", *alignments.SUFFIXES):
+        raise InputError(
+            f"output={path}: use .csv, .tsv or .fasta (.gz too), .xlsx, .parquet or .npy."
+        )
+
+
+def is_alignment(path: Path) -> bool:
+    return _kind(path) in alignments.SUFFIXES
+
+
+def write_alignment(frame: pd.DataFrame, sites: list[str], path: Path) -> None:
+    content = alignments.as_fasta(frame, sites).encode()
+    with atomic(path) as partial:
+        partial.write_bytes(gzip.compress(content) if path.suffix.lower() == ".gz" else content)
 
 
 def write_table(
@@ -60,7 +74,7 @@ def write_table(
 
 def _kind(path: Path) -> str:
     inner, outer = Path(path.stem).suffix.lower(), path.suffix.lower()
-    return inner if outer == ".gz" and inner in SEPARATORS else outer
+    return inner if outer == ".gz" and inner in (*SEPARATORS, *alignments.SUFFIXES) else outer
 
 
 def _with_types(table: pa.Table, types: pa.Schema | None) -> pa.Table:

@@ -12,8 +12,14 @@ from torch import Tensor
 from gencomp.common.seeds import stream
 from gencomp.rows.batch import Batch
 
+MOST_IN_A_PATTERN = 30  # variables
+
 
 class Learner(Protocol):
+    """If it sets `takes_weights`, `e_step` gets weighted rows. If it has `finish`, that gets each
+    restart's last objective, summed over the rows.
+    """
+
     def encode(self, x: Any) -> Batch: ...
 
     def initialise(self, rows: Batch, generator: torch.Generator) -> None: ...
@@ -58,6 +64,7 @@ class Progress:
     epoch_total: float = 0.0
     counts: Tensor | None = None
     velocity: Tensor | None = None
+    ends: list[float] = field(default_factory=list)  # each finished restart's last objective
     best_objective: float = -math.inf
     best_state: dict[str, Tensor] | None = None
     converged: bool = False
@@ -73,7 +80,14 @@ class EM:
     def __init__(self, learner: Learner, rows: Any, schedule: Schedule, seed: int = 0) -> None:
         self.learner, self.rows = learner, learner.encode(rows)
         self.schedule, self.seed = schedule, seed
-        self.progress = Progress()
+        self.progress, self.total_weight = Progress(), self.rows.total_weight
+        # A few variables have few patterns, which then stand for all the rows.
+        is_narrow = (
+            self.rows.shape[1] <= MOST_IN_A_PATTERN and not self.rows.values.is_floating_point()
+        )
+        self.distinct = (
+            self.rows.distinct() if is_narrow and getattr(learner, "takes_weights", False) else None
+        )
 
     def run(self, batches: Callable[[int], Iterable[Batch]] | None = None) -> Progress:
         """`batches(epoch)` gives one pass over the rows; without it they form a single batch."""
@@ -89,10 +103,14 @@ class EM:
     def step(self, batch: Batch) -> float:
         """Move the running counts toward the batch's, and maximise. Return its mean log p."""
         progress, schedule, n_rows = self.progress, self.schedule, len(self.rows)
-        counts, log_prob = self.learner.e_step(batch)
-        counts *= n_rows / len(batch)
-        prior = self.learner.log_prior()
-        progress.epoch_total += float(log_prob.sum()) + prior * len(batch) / n_rows
+        rows = self.distinct if self.distinct and len(batch) == n_rows else batch
+        if rows.weights is not None and not getattr(self.learner, "takes_weights", False):
+            rows = rows.resampled(stream(self.seed, "weights", progress.rows_seen))
+        counts, log_prob = self.learner.e_step(rows)
+        counts *= self.total_weight / rows.total_weight
+        log_likelihood = rows.mean(log_prob)
+        objective = log_likelihood + self.learner.log_prior() / self.total_weight
+        progress.epoch_total += objective * len(batch)
         done = progress.rows_seen / (schedule.epochs * n_rows)
         size = schedule.last_step + (1 - done) ** 2 * (schedule.first_step - schedule.last_step)
         if (
@@ -116,7 +134,7 @@ class EM:
         self.learner.m_step(
             progress.counts, stream(self.seed, progress.restart, progress.rows_seen)
         )
-        return float(log_prob.mean())
+        return log_likelihood
 
     @torch.no_grad()
     def end_epoch(self) -> None:
@@ -133,12 +151,16 @@ class EM:
             progress.best_objective, progress.converged = objectives[-1], converged
             progress.best_state = {name: v.clone() for name, v in self.learner.state_dict().items()}
         progress.counts = progress.velocity = None
+        progress.ends.append(objectives[-1])
         if progress.restart + 1 < schedule.restarts:
             progress.restart, progress.objectives, progress.rows_seen = progress.restart + 1, [], 0
-            self.learner.initialise(self.rows, stream(self.seed, "restart", progress.restart))
+            generator = stream(self.seed, "restart", progress.restart)
+            self.learner.initialise(self.rows.resampled(generator), generator)
             return
         self.learner.load_state_dict(progress.best_state)
         progress.finished, progress.best_state = True, None
+        if finish := getattr(self.learner, "finish", None):
+            finish([objective * self.total_weight for objective in progress.ends])
         if schedule.tolerance and not progress.converged:
             message = (
                 f"EM had not converged after {schedule.epochs} epochs; raise epochs or tolerance."

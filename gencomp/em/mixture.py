@@ -45,6 +45,8 @@ def e_step(log_weights: Tensor, means: Tensor, batch: Batch) -> tuple[Tensor, Te
     for chunk in chunks(batch, len(means)):
         shares, log_prob = components.posterior(chunk)
         log_probs.append(log_prob)
+        if chunk.weights is not None:
+            shares *= chunk.weights[:, None]
         rows += shares.sum(dim=0)[:, None]
         if chunk.has_gaps:
             _add_counts(missing, shares, chunk.missing)
@@ -63,15 +65,26 @@ def m_step(
     rows, ones, missing = _columns(counts)
     observed = (rows - missing).clamp(min=1e-12)
     means = ((ones + alpha) / (observed + 2 * alpha)).float()
-    sizes = rows[:, 0].clamp(min=1e-12)
-    empty = (sizes < (0 if keep_empty else EMPTY)).nonzero()[:, 0]
-    large = sizes.argsort(descending=True, stable=True)[: min(len(empty), int((sizes >= 2).sum()))]
-    empty, halved = empty[: len(large)], means[large]
+    log_weights, empty, large = shares_after_splitting(rows[:, 0], keep_empty)
+    halved = means[large]
     jitter = torch.rand(halved.shape, generator=generator).to(means) - 0.5
     jitter *= 0.1 * halved * (1 - halved)
     means[empty], means[large] = halved + jitter, halved - jitter
-    sizes[empty] = sizes[large] = sizes[large] / 2
-    return (sizes / sizes.sum()).log().float(), means.clamp_(MEAN_MARGIN, 1 - MEAN_MARGIN)
+    return log_weights.float(), means.clamp_(MEAN_MARGIN, 1 - MEAN_MARGIN)
+
+
+def shares_after_splitting(sizes: Tensor, keep_empty: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The log weights; and the empty components, each with the large one that it takes half of."""
+    sizes = sizes.clamp(min=1e-12)
+    empty = (sizes < (0 if keep_empty else EMPTY)).nonzero()[:, 0]
+    large = empty
+    if len(empty):
+        large = sizes.argsort(descending=True, stable=True)[
+            : min(len(empty), int((sizes >= 2).sum()))
+        ]
+        empty = empty[: len(large)]
+        sizes[empty] = sizes[large] = sizes[large] / 2
+    return (sizes / sizes.sum()).log(), empty, large
 
 
 def log_prior(means: Tensor, alpha: float) -> float:

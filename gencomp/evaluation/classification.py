@@ -8,22 +8,28 @@ from torch import Tensor
 BINS = 15
 
 
-def reliability(probabilities: Tensor, labels: Tensor) -> Tensor:
+def reliability(probabilities: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
     """(3, bins of confidence): the rows in each, and their summed confidence and correctness."""
     confidence, predicted = probabilities.double().max(dim=1)
     terms = torch.stack([torch.ones_like(confidence), confidence, (predicted == labels).double()])
     bins = (confidence * BINS).long().clamp(max=BINS - 1)
-    return terms.new_zeros(3, BINS).index_add_(1, bins, terms)
+    return terms.new_zeros(3, BINS).index_add_(
+        1, bins, terms if weights is None else terms * weights
+    )
 
 
-def classification(probabilities: Tensor, labels: Tensor) -> dict[str, Any]:
+def classification(
+    probabilities: Tensor, labels: Tensor, weights: Tensor | None = None
+) -> dict[str, Any]:
     """The calibration error is the mean gap between confidence and accuracy, bin by bin."""
-    _, confidence, correct = reliability(probabilities, labels)
-    truths = probabilities[torch.arange(len(labels)), labels].double()
+    rows, confidence, correct = reliability(probabilities, labels, weights)
+    losses = -probabilities[torch.arange(len(labels)), labels].double().clamp(min=1e-30).log()
     return {
-        "accuracy": float(correct.sum()) / len(labels),
-        "cross_entropy": -float(truths.clamp(min=1e-30).log().mean()),
-        "calibration_error": float((confidence - correct).abs().sum()) / len(labels),
+        "accuracy": float(correct.sum() / rows.sum()),
+        "cross_entropy": float(
+            (losses if weights is None else losses * weights).sum() / rows.sum()
+        ),
+        "calibration_error": float((confidence - correct).abs().sum() / rows.sum()),
     }
 
 

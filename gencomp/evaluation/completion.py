@@ -14,26 +14,45 @@ from gencomp.rows.batch import Batch
 
 
 def error(
-    predict: Callable[[Batch], Tensor], rows: Batch, hidden: Tensor | None, name: str = ""
+    predict: Callable[[Batch], Tensor],
+    rows: Batch,
+    hidden: Tensor | None,
+    name: str = "",
+    counted: Tensor | None = None,
 ) -> float | None:
-    """Of the predictions thresholded at one half: over the `hidden` values, or all if None.
+    """Of the likeliest values: over the `hidden` ones, or all if None, and by the rows' weights.
 
-    Values that the data lacks are not counted; with nothing to count, the answer is None.
+    Only the variables in `counted`, and values that the data has, count. With nothing to count,
+    the answer is None.
     """
-    wrong, counted = 0, 0
+    wrong, asked = 0.0, 0.0
     masks = torch.tensor(True) if hidden is None else hidden
-    pieces = list(zip(chunks(rows), chunks(masks.expand(rows.shape)), strict=True))
+    width = rows.shape[1] * max(
+        1, int(rows.values[:, slice(None) if counted is None else counted].max())
+    )
+    pieces = list(zip(chunks(rows, width), chunks(masks.expand(rows.shape), width), strict=True))
     for truth, mask in progress_bar(pieces, name, len(pieces)):
-        shown, asked = truth if hidden is None else truth.hide(mask), mask & ~truth.missing
-        wrong += int((((predict(shown) > 0.5) != truth.values) & asked).count_nonzero())
-        counted += int(asked.count_nonzero())
-    return 100 * wrong / counted if counted else None
+        answers = predict(truth if hidden is None else truth.hide(mask))
+        likeliest = answers.argmax(dim=2) if answers.ndim == 3 else answers.round()
+        mask = mask & ~truth.missing & (True if counted is None else counted)
+        mistakes = (likeliest != truth.values) & mask
+        wrong += truth.mean(mistakes.count_nonzero(dim=1).double()) * truth.total_weight
+        asked += truth.mean(mask.count_nonzero(dim=1).double()) * truth.total_weight
+    return 100 * wrong / asked if asked else None
+
+
+def discrete_variables(model: Model[Any]) -> Tensor:
+    """A share of wrong values says nothing of real ones."""
+    return torch.tensor(model.schema.sizes) > 0
 
 
 def completion(model: Model[Any], rows: Batch, hidden: Tensor, name: str) -> dict[str, Any]:
-    record: dict[str, Any] = {"marginals": error(model.marginals, rows, hidden, f"{name} mask")}
+    counted = discrete_variables(model)
+    record: dict[str, Any] = {
+        "marginals": error(model.marginals, rows, hidden, f"{name} mask", counted)
+    }
     if model.can(MaxProduct):
-        record["max_product"] = error(model.max_product, rows, hidden)
+        record["max_product"] = error(model.max_product, rows, hidden, counted=counted)
     if model.can(LeafRegions) and hidden.ndim == 1:
         scopes, mask = model.require(LeafRegions).leaf_regions(), hidden.numpy()
         record["hidden_leaf_regions"] = sum(bool(mask[scope].all()) for scope in scopes)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gencomp.common.means import mean_and_error
 from gencomp.common.settings import InputError
 from gencomp.evaluation.stored import FinishedRun, is_trusted
 
@@ -78,6 +79,8 @@ def difference(first: Repeats, second: Repeats) -> dict[str, Any]:
     scores = [np.mean([*map(parts, runs)], axis=0) for runs in pair]
     if len(scores[0]) != len(scores[1]) or len(scores[0]) < 2:
         return {"mean": mean, "standard_error": None}
-    gaps = scores[0] - scores[1]
-    error = math.hypot(gaps.std(ddof=1) / math.sqrt(len(gaps)), first.own_error, second.own_error)
-    return {"mean": mean, "standard_error": error}
+    over_rows = mean_and_error(scores[0] - scores[1], first[0].weights if by_row else None)[1]
+    return {
+        "mean": mean,
+        "standard_error": math.hypot(over_rows, first.own_error, second.own_error),
+    }

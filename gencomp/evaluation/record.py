@@ -7,7 +7,8 @@ from torch import Tensor
 
 from gencomp.data.splits import Splits
 from gencomp.evaluation.classification import classification
-from gencomp.evaluation.completion import completion, error
+from gencomp.evaluation.completion import completion, discrete_variables, error
+from gencomp.evaluation.latent_classes import class_record
 from gencomp.evaluation.stored import FORMAT
 from gencomp.models import capabilities
 from gencomp.models.likelihood import Likelihood
@@ -17,12 +18,15 @@ from gencomp.rows.batch import Batch
 BLOCKS = 100  # of test rows; their means let a record be paired without the rows' own scores
 
 
-def likelihood_record(model: Model[Any], data: Splits) -> tuple[dict[str, Any], Tensor]:
-    """The record, and each test row's log-probability."""
-    validation, test = (model.likelihood(rows) for rows in (data.validation, data.test))
-    if not (math.isfinite(validation.mean) and math.isfinite(test.mean)):
-        raise FloatingPointError(f"{model.name} gives a held-out row no finite log-probability.")
-    blocks = test.rows.tensor_split(min(BLOCKS, len(test.rows)))
+def likelihood_record(model: Model[Any], data: Splits) -> tuple[dict[str, Any], Likelihood | None]:
+    """The record, and the test rows' likelihood. Without those, it has the training rows'."""
+    splits = {"validation": data.validation, "test": data.test}
+    if not len(data.test):
+        splits["training"] = data.train
+    found = {name: model.likelihood(rows) for name, rows in splits.items() if len(rows)}
+    if not all(math.isfinite(likelihood.mean) for likelihood in found.values()):
+        raise FloatingPointError(f"{model.name} gives a row no finite log-probability.")
+    test, log_z = found.get("test"), next(iter(found.values())).log_z
     record = {
         "format": FORMAT,
         "model": model.name,
@@ -30,18 +34,25 @@ def likelihood_record(model: Model[Any], data: Splits) -> tuple[dict[str, Any], 
         "data": {"name": data.name, "space": data.schema.space, "fingerprint": data.fingerprint}
         | data.summary.record(),
         "parameters": model.n_parameters,
-        "validation": validation.record() | _beside(model, data.validation, validation),
-        "test": test.record() | _beside(model, data.test, test),
-        "log_z": test.log_z and test.log_z.record(),
-        "test_blocks": [round(float(block.mean()), 4) for block in blocks],
+        "validation": None,
+        "test": None,
+        **{
+            name: score.record() | _beside(model, splits[name], score)
+            for name, score in found.items()
+        },
+        "log_z": log_z and log_z.record(),
     }
-    if model.can(capabilities.FreeParameters):
-        record["bic"] = model.bic(data.train)
+    if test and test.weights is None:
+        blocks = test.rows.tensor_split(min(BLOCKS, len(test.rows)))
+        record["test_blocks"] = [round(float(block.mean()), 4) for block in blocks]
+    if model.can(capabilities.Profiles):
+        classes = class_record(model, data.train)
+        record |= {"classes": classes, "bic": classes["bic"]}
     if model.can(capabilities.Detailed):
         record |= model.require(capabilities.Detailed).details()
     if lacking := [ability.__doc__ for ability in capabilities.EVALUATED if not model.can(ability)]:
         record["cannot"] = lacking
-    return record, test.rows
+    return record, test
 
 
 def _beside(model: Model[Any], rows: Batch, likelihood: Likelihood) -> dict[str, Any]:
@@ -50,17 +61,19 @@ def _beside(model: Model[Any], rows: Batch, likelihood: Likelihood) -> dict[str,
         bound = model.likelihood_bound(rows)
         return {"bound": bound.record() | {"gap": likelihood.mean - bound.mean}}
     if model.can(capabilities.Classes) and rows.labels is not None:
-        return classification(model.predict_proba(rows), rows.labels)
+        return classification(model.predict_proba(rows), rows.labels, rows.weights)
     return {}
 
 
 def error_record(model: Model[Any], rows: Batch, masks: dict[str, Tensor]) -> dict[str, Any]:
     record: dict[str, Any] = {"completion": {}, "reconstruction": None}
-    if not model.schema.is_binary:  # a share of wrong bits says nothing of other values
+    if not (len(rows) and any(model.schema.sizes)):
         return record
     if model.can(capabilities.Marginals):
         errors = {name: completion(model, rows, mask, name) for name, mask in masks.items()}
         record |= {"completion": errors, "completion_rows": len(rows)}
     if model.can(capabilities.Reconstruction):
-        record["reconstruction"] = error(model.reconstruct, rows, None)
+        record["reconstruction"] = error(
+            model.reconstruct, rows, None, counted=discrete_variables(model)
+        )
     return record

@@ -19,18 +19,26 @@ from gencomp.partition.result import LogPartition
 
 FORMAT = 2
 RESULT_FILE, SCORES_FILE, EXAMPLES_FILE = "result.json", "test_scores.npy", "examples.npz"
+CONFIG_FILE, WEIGHTS_FILE = "config.yaml", "test_weights.npy"
 EVALUATIONS = "evaluations"  # in a run's folder: its other results
 _DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, TokenError)
 COLUMNS, WHITE, HIDDEN = 12, 254, 255  # examples in a line, and their levels
 
 
+def main_score(result: dict[str, Any]) -> dict[str, Any]:
+    """The test rows'; or where none were held out, the training rows'."""
+    return dict(result["test"] or result["training"])
+
+
 def is_trusted(result: dict[str, Any]) -> bool:
-    return "failure" not in result["test"] and bool((result["log_z"] or {}).get("trusted", True))
+    return "failure" not in main_score(result) and bool(
+        (result["log_z"] or {}).get("trusted", True)
+    )
 
 
 def remarks(result: dict[str, Any]) -> list[str]:
     """What speaks against a model's figure, other than its log Z, and what it cannot do."""
-    test, cannot = result["test"], " or ".join(result.get("cannot", ()))
+    test, cannot = main_score(result), " or ".join(result.get("cannot", ()))
     texts = (test.get("failure"), test.get("caveat"), cannot and f"it cannot {cannot}")
     return [text for text in texts if text]
 
@@ -68,8 +76,9 @@ class _Result(BaseModel):
     options: dict[str, Any]
     data: _Data
     parameters: int
-    validation: _Score
-    test: _Score
+    validation: _Score | None
+    test: _Score | None
+    training: _Score | None = None
     log_z: LogPartition | None
     seed: int
     seconds: dict[str, float]
@@ -104,6 +113,7 @@ class FinishedRun:
             raise InputError(f"{self.folder} has format {result['format']}; upgrade gencomp.")
         with _naming_damage(path):
             _Result.model_validate(result)
+            main_score(result)
             if result["log_z"]:
                 LogPartition.from_record(result["log_z"])
         return result
@@ -112,6 +122,11 @@ class FinishedRun:
     def scores(self) -> np.ndarray | None:
         """Each test row's log-probability, if the folder still has them."""
         with _naming_damage(path := self.folder / SCORES_FILE):
+            return np.load(path) if path.exists() else None
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        with _naming_damage(path := self.folder / WEIGHTS_FILE):
             return np.load(path) if path.exists() else None
 
     @cached_property

@@ -1,5 +1,6 @@
 """The EM loop, driven by a Lightning trainer."""
 
+import math
 from typing import Any
 
 from lightning.pytorch import Trainer
@@ -15,11 +16,12 @@ class ExpectationMaximisation(Fitting):
     The M step follows each batch, so validation sees this epoch's parameters.
     """
 
-    def __init__(self, schedule: Schedule) -> None:
-        self.schedule, self.progress = schedule, Progress()
+    def __init__(self, schedule: Schedule, stride: int = 1) -> None:
+        """An epoch of the trainer's makes `stride` iterations on all rows, for tiny ones."""
+        self.schedule, self.stride, self.progress = schedule, stride, Progress()
 
     def n_epochs(self, model: Any) -> int:
-        return self.schedule.epochs * self.schedule.restarts
+        return math.ceil(self.schedule.epochs * self.schedule.restarts / self.stride)
 
     def on_train_start(self, trainer: Any, model: Any) -> None:
         self.em = EM(model, trainer.train_dataloader.rows, self.schedule, model.seed)
@@ -29,10 +31,14 @@ class ExpectationMaximisation(Fitting):
     def on_train_batch_end(
         self, trainer: Trainer, model: Any, outputs: Any, batch: Batch, batch_idx: int
     ) -> None:
-        model.log(TRAINING, self.em.step(batch))
-        if trainer.is_last_batch:
-            self.em.end_epoch()
-            trainer.should_stop |= self.progress.finished
+        for _ in range(self.stride):
+            log_likelihood = self.em.step(batch)
+            if trainer.is_last_batch:
+                self.em.end_epoch()
+            if self.progress.finished:
+                trainer.should_stop = True
+                break
+        model.log(TRAINING, log_likelihood)
 
     def on_train_end(self, trainer: Trainer, model: Any) -> None:
         self.em.keep_best()  # the trainer may have stopped within a restart

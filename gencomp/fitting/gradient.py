@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
 from gencomp.common.replay import Replay
-from gencomp.common.seeds import seed_of, seeded_globally
+from gencomp.common.seeds import seed_of, seeded_globally, stream
 from gencomp.fitting.base import TRAINING, Fitting
 from gencomp.rows.batch import Batch
 
@@ -46,16 +46,19 @@ class Autograd(Fitting):
         schedule = LambdaLR(adam, lambda step: _decay(step, model, n_batches))
         return {"optimizer": adam, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def on_train_start(self, trainer: Any, model: Any) -> None:
+    def on_fit_start(self, trainer: Any, model: Any) -> None:
         model.train()
 
     def step(self, model: Any, batch: Batch) -> Tensor:
         distribution = model.distribution
         score = distribution.marginal_log_prob if batch.has_gaps else distribution.log_prob
         with seeded_globally(model.device, model.seed, "update", model.global_step):  # dropout
-            log_likelihood: Tensor = score(batch).mean()
+            scores: Tensor = score(batch)
+        weights = batch.weights
+        log_likelihood = scores.mean() if weights is None else scores @ weights / weights.sum()
         if not log_likelihood.isfinite():
-            raise FloatingPointError("The likelihood is not finite; lower the learning rate.")
+            advice = "; lower the learning rate" if model.global_step else " before any update"
+            raise FloatingPointError(f"The likelihood is not finite{advice}.")
         _log_training(model, log_likelihood)
         return -log_likelihood
 
@@ -98,6 +101,8 @@ class HandGradient(Fitting, ABC):
                 self.peaks, _decay(step, model, model.trainer.num_training_batches), out=self.rates
             )
         self.generator.manual_seed(seed_of(model.seed, "update", step))
+        if batch.weights is not None and not getattr(model.distribution, "takes_weights", False):
+            batch = batch.resampled(stream(model.seed, "weights", step))
         log_likelihood = self.replay(*batch.tensors)
         # Lightning counts steps in its optimiser's wrapper, which a replay never enters.
         loop = model.trainer.fit_loop.epoch_loop.manual_optimization

@@ -11,7 +11,9 @@ from gencomp.common.settings import user_path
 from gencomp.data.options import EVERY_COLUMN
 
 PATHS = re.compile(r"data\.(\w*path|folder)|input|output|runs?|hydra\.(run|sweep)\.dir")
-TEXTS = re.compile(r"data\.(label|sheet|ignore|binary|categorical|real|one_hot)|evaluation\.masks")
+TEXTS = re.compile(
+    r"data\.(label|weights|sheet|ignore|binary|categorical|real|one_hot)|evaluation\.masks"
+)
 MARKS = re.compile(r"data\.(separator|decimal)")
 BY_COLUMN = re.compile(r"data\.(thresholds|values|missing)(?:\.(.+))?", re.DOTALL)
 _WORD = re.compile(r"""\s*('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")\s*(?=[,\]]|$)|[^\[\],]+""")

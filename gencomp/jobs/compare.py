@@ -71,6 +71,8 @@ def compare(
     say: Callable[[str], None],
 ) -> tuple[dict[Model[Any], Repeats], dict[Model[Any], str]]:
     """Each model's best candidate with every seed; and why the others are left out."""
+    if not (len(data.validation) and len(data.test)):
+        raise InputError("A comparison needs validation and test rows; set held_out above 0.")
     config, chosen, left_out = config | {"seed": seeds[0]}, {}, {}
 
     def finish(run: Run) -> FinishedRun:

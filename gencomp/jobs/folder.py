@@ -15,17 +15,24 @@ from gencomp.common.files import atomic
 from gencomp.common.seeds import digest
 from gencomp.common.settings import InputError
 from gencomp.evaluation.stored import (
+    CONFIG_FILE,
     EVALUATIONS,
     EXAMPLES_FILE,
     RESULT_FILE,
     SCORES_FILE,
+    WEIGHTS_FILE,
     FinishedRun,
 )
 from gencomp.jobs.failure import ERROR_FILE, leave_error
 from gencomp.jobs.options import Config
 
-CONFIG_FILE = "config.yaml"
-EVALUATED = ("pictures", EXAMPLES_FILE, SCORES_FILE, RESULT_FILE)  # the last marks it as whole
+EVALUATED = (
+    "pictures",
+    EXAMPLES_FILE,
+    SCORES_FILE,
+    WEIGHTS_FILE,
+    RESULT_FILE,
+)  # the last marks it as whole
 
 
 def identity(settings: Any, *data: object) -> str:

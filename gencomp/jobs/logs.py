@@ -1,5 +1,6 @@
 """What goes to a run's logger."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,9 +66,11 @@ def log_comparison(config: Config, ranking: list[dict[str, Any]], folder: Path) 
 
 
 def _row(result: dict[str, Any]) -> list[Any]:
-    test = result["test"]
+    test, validation = (
+        result[part] or defaultdict(lambda: None) for part in ("test", "validation")
+    )
     return [
         result["model"], result["data"]["name"], result["parameters"],
-        result["validation"]["log_likelihood"], test["log_likelihood"], test["standard_error"],
+        validation["log_likelihood"], test["log_likelihood"], test["standard_error"],
         test["kind"], is_trusted(result),
     ]  # fmt: skip

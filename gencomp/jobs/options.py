@@ -30,7 +30,7 @@ class QueryOptions(Settings):
 
     run: UserPath
     module: str | None = None
-    task: Literal["score", "impute", "sample", "predict"]
+    task: Literal["score", "impute", "sample", "predict", "memberships"]
     output: UserPath
     input: UserPath | None = None
     data: InputOptions = InputOptions()

@@ -12,7 +12,7 @@ from gencomp.common.settings import InputError
 from gencomp.data.answers import Answer
 from gencomp.data.reading import read_table
 from gencomp.data.summary import describe
-from gencomp.data.writing import check_writable, write_table
+from gencomp.data.writing import check_writable, is_alignment, write_alignment, write_table
 from gencomp.jobs.options import Config, QueryOptions
 from gencomp.models.model import Model
 from gencomp.rows.batch import Batch
@@ -32,20 +32,25 @@ def main(config: Config, folder: Path | None) -> None:
     model = load(options.run, accelerator, options.module)
     model.effort = options.effort
     coding = model.coding
+    gives_rows = options.task in ("sample", "impute") and options.fill != "probability"
+    if is_alignment(output) and not (gives_rows and model.schema.alphabet):
+        raise InputError(f"output={output}: only an alignment's samples or filled rows are FASTA.")
     if source is None:
         frame = coding.decode(model.sample(options.n or 100, options.seed))
-        write_table(frame, output, model.schema.named, coding.dialect)
+        header, dialect = model.schema.named, coding.dialect
     else:
         table = read_table(source, options.data, coding.expected)
         answer, rows = Answer(table, coding), coding.encode(table, options.data.missing)
         passed = dict.fromkeys(answer.identifiers, "passed on as they are")
         print(describe(source.name, {"": rows}, model.schema, passed, table.notes, table.named))
-        tasks = {"score": _score, "impute": _impute, "sample": _sample, "predict": _predict}
-        frame = tasks[options.task](model, rows, answer, options)
+        frame = _TASKS[options.task](model, rows, answer, options)
         if options.task == "score" and output.suffix == ".npy":
             frame = frame[["log_probability"]]
-        header = table.named or options.task in ("score", "predict")
-        write_table(frame, output, header, answer.dialect)
+        header, dialect = table.named or not gives_rows, answer.dialect
+    if is_alignment(output):
+        write_alignment(frame, list(coding.members), output)
+    else:
+        write_table(frame, output, header, dialect)
     print(f"Wrote {len(frame):,} rows to {output}")
 
 
@@ -78,3 +83,18 @@ def _impute(model: Model[Any], rows: Batch, answer: Answer, options: QueryOption
 
 def _sample(model: Model[Any], rows: Batch, answer: Answer, options: QueryOptions) -> pd.DataFrame:
     return answer.filled(rows, model.sample(options.n or 1, options.seed, given=rows))
+
+
+def _memberships(model: Model[Any], rows: Batch, answer: Answer, _: QueryOptions) -> pd.DataFrame:
+    probabilities = model.memberships(rows).numpy()
+    columns = {f"p(class {place + 1})": column for place, column in enumerate(probabilities.T)}
+    return answer.beside_identifiers({"latent_class": probabilities.argmax(axis=1) + 1} | columns)
+
+
+_TASKS = {
+    "score": _score,
+    "impute": _impute,
+    "sample": _sample,
+    "predict": _predict,
+    "memberships": _memberships,
+}

@@ -23,6 +23,7 @@ from gencomp.evaluation.stored import (
     EXAMPLES_FILE,
     RESULT_FILE,
     SCORES_FILE,
+    WEIGHTS_FILE,
     FinishedRun,
     read_json,
 )
@@ -106,7 +107,9 @@ class Run:
             self.model.prepare(self.data, self.recipe, self.options.seed, self.options.budget)
         with claim(self.folder, self.config, (RESULT_FILE, MODEL_FILE, RESUME_FILE)):
             finished = FinishedRun(self.folder, reused=bring_forward(self.folder, self._asks))
-            if not finished.reused:
+            if finished.reused:
+                read_checkpoint(self.folder / MODEL_FILE)  # a result alone would hide its damage
+            else:
                 with open_logger(self.config, self.folder) as logger:
                     fit = self._fit(logger)
                     started = time.perf_counter()
@@ -154,10 +157,13 @@ class Run:
             machine.estimate_log_z(self.ais, data.train, self.folder)
             save(model, self.folder)
         model.effort = self.evaluation.effort
-        result, scores = likelihood_record(model, data)
-        np.save(self.folder / SCORES_FILE, scores.numpy())
+        result, scored = likelihood_record(model, data)
+        if scored:
+            np.save(self.folder / SCORES_FILE, scored.rows.numpy())
+        if scored and scored.weights is not None:
+            np.save(self.folder / WEIGHTS_FILE, scored.weights.numpy())
         test = data.test[: self.evaluation.rows]
-        if self.evaluation.pictures and schema.image_shape and schema.is_binary:
+        if self.evaluation.pictures and len(test) and schema.image_shape and schema.is_binary:
             from gencomp.reporting.pictures import save_pictures  # Matplotlib is slow to import
 
             examples = make_examples(model, test, self.masks)

@@ -83,10 +83,15 @@ class Memberships(Protocol):
 
 
 @runtime_checkable
-class FreeParameters(Protocol):
-    """give an information criterion"""
+class Profiles(Memberships, Protocol):
+    """be read as latent classes"""
 
     def count_free_parameters(self) -> int: ...
+
+    def class_shares(self) -> Tensor: ...
+
+    def profiles(self) -> Tensor:
+        """What `marginals` would give for a row of each class."""
 
 
 @runtime_checkable

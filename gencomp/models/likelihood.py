@@ -1,11 +1,12 @@
 """A mean log-likelihood, with how it was obtained."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
+from gencomp.common.means import mean_and_error
 from gencomp.partition.result import LogPartition
 
 
@@ -32,17 +33,20 @@ class Standing:
 class Likelihood:
     rows: Tensor  # each row's log-probability
     standing: Standing = field(default_factory=Standing)
+    weights: Tensor | None = None
 
     @property
     def mean(self) -> float:
-        return float(self.rows.mean())
+        return mean_and_error(self.rows.numpy(), self._weights)[0]
 
     @property
     def standard_error(self) -> float:
         """Over rows alone; `log_z_error` is apart because it does not average out."""
-        return (
-            float(self.rows.std()) / math.sqrt(len(self.rows)) if len(self.rows) > 1 else math.nan
-        )
+        return mean_and_error(self.rows.numpy(), self._weights)[1]
+
+    @property
+    def _weights(self) -> np.ndarray | None:
+        return None if self.weights is None else self.weights.cpu().numpy()
 
     @property
     def kind(self) -> str:

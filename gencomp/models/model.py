@@ -23,6 +23,7 @@ from gencomp.data.given import as_rows_and_labels
 from gencomp.data.inputs import as_batch, coding_of
 from gencomp.data.messages import listed
 from gencomp.data.splits import Splits
+from gencomp.data.weights import are_counts, checked_weights, weighted
 from gencomp.fitting.base import VALIDATION, Fitting
 from gencomp.fitting.gradient import Autograd
 from gencomp.models import capabilities, checkpoints, training
@@ -51,6 +52,7 @@ class Model(LightningModule, Generic[Options]):
     options_class: type[Options]
     kinds: ClassVar[tuple[str, ...]] = ("binary", "categorical", "real")  # that it takes
     uses_labels: ClassVar[bool] = False
+    starts_from_weights: ClassVar[bool] = False  # else `start` gets rows drawn by their weights
     distribution: Any
 
     def __init__(self, **options: Any) -> None:
@@ -154,6 +156,8 @@ class Model(LightningModule, Generic[Options]):
     def query(self, function: Callable[[Batch], Tensor], rows: Batch) -> Tensor:
         """Apply one of the distribution's methods to any number of rows."""
         width = getattr(self.distribution, "row_width", 0)
+        if not self.schema.is_binary:  # marginals have a place for each value
+            width = max(width, len(self.schema) * max(3, *self.schema.sizes))
         return by_chunks(lambda part: function(part.to(self.device)).cpu(), rows, width)
 
     def forward(self, x: Any) -> Tensor:
@@ -176,13 +180,13 @@ class Model(LightningModule, Generic[Options]):
             warnings.warn(f"These log-probabilities are {likelihood.standing}", stacklevel=2)
         return likelihood.rows
 
-    def likelihood(self, x: Any) -> Likelihood:
-        """The mean of `log_prob`, with its kind, errors and trust."""
-        rows = self.encode(x)
+    def likelihood(self, x: Any, weights: Any = None) -> Likelihood:
+        """The mean of `log_prob`, with its kind, errors and trust. `weights` are as in `fit`."""
+        rows = self._weighted(x, weights)
         score = self.require(capabilities.Distribution).log_prob
         if rows.has_gaps:
             score = self.require(capabilities.Gaps).marginal_log_prob
-        return Likelihood(self.query(score, rows), self._standing(rows))
+        return Likelihood(self.query(score, rows), self._standing(rows), rows.weights)
 
     def likelihood_bound(self, x: Any) -> Likelihood:
         """A lower bound on the likelihood of complete rows."""
@@ -191,16 +195,28 @@ class Model(LightningModule, Generic[Options]):
             raise InputError("The bound takes complete rows; use likelihood.")
         log_z = self._standing(rows).log_z
         kind = "estimated bound" if log_z and log_z.kind != "exact" else "bound"
-        return Likelihood(self.query(bounded.lower_bound, rows), Standing(kind, log_z))
+        return Likelihood(
+            self.query(bounded.lower_bound, rows), Standing(kind, log_z), rows.weights
+        )
 
     def _standing(self, rows: Batch) -> Standing:
         return self.distribution.standing(rows) if self.can(capabilities.Qualified) else Standing()
 
-    def bic(self, x: Any) -> float:
+    def _weighted(self, x: Any, weights: Any) -> Batch:
+        rows = self.encode(x)
+        if weights is None:
+            return rows
+        weights = checked_weights(weights, len(rows))
+        return weighted(rows, weights, are_counts(weights, None))
+
+    def bic(self, x: Any, weights: Any = None) -> float:
         """-2 log L + free parameters · log rows, of the training rows `x`. Lower is better."""
-        n_free = self.require(capabilities.FreeParameters).count_free_parameters()
-        scores = self.log_prob(x)
-        return -2 * float(scores.sum()) + n_free * math.log(len(scores))
+        n_free = self.require(capabilities.Profiles).count_free_parameters()
+        rows = self._weighted(x, weights).informative()
+        return (
+            n_free * math.log(rows.total_weight)
+            - 2 * rows.total_weight * self.likelihood(rows).mean
+        )
 
     def marginals(self, x: Any) -> Tensor:
         """(rows, variables): P(variable = 1 | the row's observed values), or a real one's mean.
@@ -297,7 +313,10 @@ class Model(LightningModule, Generic[Options]):
             self.seed = operator.index(seed)
             self.check(data)
             with torch.no_grad():
-                self.distribution = self.start(data.train)
+                rows = data.train
+                if not self.starts_from_weights:
+                    rows = rows.resampled(stream(self.seed, "weights"))
+                self.distribution = self.start(rows)
             self.cpu().require_within(budget, self.n_parameters)
             if any(part.has_gaps for part in data.parts[:3]):
                 self.require(capabilities.Gaps)
@@ -352,7 +371,7 @@ class Model(LightningModule, Generic[Options]):
     def _log_likelihood(self, name: str, batch: Any) -> None:
         rows = self.encode(batch if isinstance(batch, Batch) else as_rows_and_labels(batch)[0])
         with torch.inference_mode(False):  # what a machine derives from its weights is kept
-            self.log(name, self.log_prob(rows).mean().item(), batch_size=len(rows))
+            self.log(name, self.likelihood(rows).mean, batch_size=len(rows))
 
     def teardown(self, stage: str) -> None:
         vars(self).pop("_fitting", None)  # it holds the training rows

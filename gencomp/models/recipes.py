@@ -46,7 +46,8 @@ def ramp(at: float, ends: tuple[float, float], first: float, last: float) -> flo
 @dataclass(frozen=True)
 class Problem:
     schema: Schema
-    n_rows: int
+    n_rows: int  # by weight: near copies of a sequence count as one
+    n_stored: int  # the rows that an epoch goes through
     budget: int | None
     has_preset_sizes: bool  # as the bundled images have, without a budget
     preset: dict[str, Any] = field(default_factory=dict)  # the recipe's options for the family
@@ -69,7 +70,8 @@ class Problem:
                     preset |= {k: v for k, v in values.items() if not (budget and k in given.sizes)}
         lengths = {key: float(preset.pop(key)) for key in LENGTH_KEYS if key in preset}
         has_preset_sizes = bool(data.presets) and budget is None
-        return cls(data.schema, len(data.train), budget, has_preset_sizes, preset, lengths)
+        sizes = max(1, round(data.train.total_weight)), len(data.train)
+        return cls(data.schema, *sizes, budget, has_preset_sizes, preset, lengths)
 
     @property
     def n_variables(self) -> int:
@@ -77,8 +79,7 @@ class Problem:
 
     @property
     def width(self) -> int:
-        """The parameters of one product: 1 for a binary variable, and else 1 for each value."""
-        return sum(1 if size == 2 else size or 2 for size in self.schema.sizes)
+        return self.schema.width
 
     @property
     def ceiling(self) -> int:
@@ -94,8 +95,8 @@ class Problem:
         """Options for about that many updates in equal batches, unless the recipe differs."""
         updates = self.lengths.get("updates", updates)
         largest_batch = self.lengths.get("largest_batch", largest_batch)
-        batches = math.ceil(self.n_rows / min(largest_batch, max(32, self.n_rows // 8)))
+        batches = math.ceil(self.n_stored / min(largest_batch, max(32, self.n_stored // 8)))
         return {
-            "batch_size": math.ceil(self.n_rows / batches),
+            "batch_size": math.ceil(self.n_stored / batches),
             "epochs": math.ceil(updates / batches),
         }

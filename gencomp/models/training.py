@@ -131,7 +131,9 @@ def set_length(trainer: Any, model: "Model[Any]", fitting: Fitting) -> None:
         trainer.fit_loop.max_epochs = n_epochs
     is_given = "check_val_every_n_epoch" in vars(trainer).get("given_flags", ())
     if trainer.check_val_every_n_epoch == 1 and not is_given:
-        trainer.check_val_every_n_epoch = max(1, model.options.epochs // fitting.validations)
+        trainer.check_val_every_n_epoch = max(
+            1, min(n_epochs, model.options.epochs) // fitting.validations
+        )
     if not len(trainer.datamodule.validation):
         trainer.limit_val_batches = 0
 

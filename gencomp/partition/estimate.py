@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gencomp.common.chunks import by_chunks, spread
-from gencomp.common.draws import draw_seed
+from gencomp.common.draws import draw_seed, resampled
 from gencomp.common.memory import require_memory
 from gencomp.common.seeds import digest, stream
 from gencomp.common.settings import InputError
@@ -27,7 +27,7 @@ from gencomp.partition.journal import Journal
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
 from gencomp.partition.route import balanced_route, drawn_from, rate_base
-from gencomp.partition.weights import log_mean_exp, resampled, summarise
+from gencomp.partition.weights import log_mean_exp, summarise
 from gencomp.rows.batch import Batch
 
 CHEAP_ENUMERATION = 2**30  # terms; a few seconds

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from gencomp.common.chunks import spread
+from gencomp.common.draws import resampled
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
-from gencomp.partition.weights import resampled
 
 KNOTS = 20
 CHAINS = 1024

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from gencomp.common.chunks import by_chunks
-from gencomp.common.draws import draw_seed
+from gencomp.common.draws import draw_seed, resampled
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Machine
 from gencomp.partition.annealing import Tempering, anneal, linear_schedule
 from gencomp.partition.route import KNOTS, Route
-from gencomp.partition.weights import evened_shares, resampled
+from gencomp.partition.weights import evened_shares
 
 POOL_UNITS = 2**21  # chains · units
 

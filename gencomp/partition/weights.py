@@ -24,13 +24,6 @@ def summarise(log_weights: Tensor) -> WeightSummary:
     return WeightSummary(float(log_mean), float(error), float(1 / relative.square().mean()))
 
 
-def resampled(shares: Tensor, n: int, generator: torch.Generator) -> Tensor:
-    """`n` indices in random order, each as near to n · its share times as can be."""
-    marks = (torch.randperm(n, generator=generator) + torch.rand((), generator=generator)) / n
-    passed = shares.cpu().double().cumsum(dim=0)
-    return torch.searchsorted(passed, marks).clamp(max=len(shares) - 1)
-
-
 def evened_shares(log_weights: Tensor, least: float) -> Tensor:
     """Normalised weights, flattened until about `least` chains of each row carry them.
 

@@ -75,7 +75,8 @@ class Dataset:
     fingerprint: str
     title: str
     slug: str
-    entries: list[Entry] = field(default_factory=list)  # best first
+    runs: list[FinishedRun]
+    entries: list[Entry] = field(default_factory=list)  # of runs with held-out rows, best first
     estimates: list[Entry] = field(default_factory=list)  # each annealing of a first seed
 
 
@@ -96,8 +97,11 @@ def catalogue(runs: Iterable[FinishedRun]) -> list[Dataset]:
             slug = f"{slug}-{fingerprint[:6]}" + f"-{space}" * (space != "binary")
         if names.count(name) > 1:
             title = f"{title} ({space}, {fingerprint[:6]})"
-        entries = _entries([run for run in own if "ais" not in run.result])
-        datasets.append(Dataset(fingerprint, title, slug, entries, _estimates(own, entries)))
+        tested = [run for run in own if run.result["validation"] and run.result["test"]]
+        entries = _entries([run for run in tested if "ais" not in run.result])
+        datasets.append(
+            Dataset(fingerprint, title, slug, own, entries, _estimates(tested, entries))
+        )
     return sorted(datasets, key=lambda dataset: dataset.title)
 
 

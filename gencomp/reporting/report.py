@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 import matplotlib
@@ -17,9 +17,10 @@ from gencomp.reporting.annealing import annealing_charts
 from gencomp.reporting.catalogue import Dataset, as_frame, catalogue
 from gencomp.reporting.charts import charts_of
 from gencomp.reporting.galleries import galleries_of
+from gencomp.reporting.latent_classes import class_tables
 from gencomp.reporting.study import with_reference
 from gencomp.reporting.style import SETTINGS, Chart
-from gencomp.reporting.tables import Table, paper_tables, tables_of
+from gencomp.reporting.tables import Table, as_texts, paper_tables, tables_of
 
 PAGE = "report.html"
 LATEX_WORDS = {"α": r"$\alpha$", "λ": r"$\lambda$", "×": r"$\times$", "−": "$-$"}
@@ -41,7 +42,11 @@ def write_report(runs: Sequence[FinishedRun], folder: Path, notes: Sequence[str]
         for dataset in datasets:
             makers = (charts_of, annealing_charts, galleries_of)
             figures = [_save(chart, dataset, folder) for make in makers for chart in make(dataset)]
-            sections.append(Section(dataset.title, list(tables_of(dataset)), figures))
+            is_analysis = (
+                not dataset.entries or len({entry.family for entry in dataset.entries}) == 1
+            )
+            classes = class_tables(dataset.runs, dataset.slug) if is_analysis else ()
+            sections.append(Section(dataset.title, [*classes, *tables_of(dataset)], figures))
     if beside := list(paper_tables(datasets)):
         sections.append(Section("The paper's tables, under its recipe", beside, []))
     write_table(as_frame(runs), folder / "tables" / "runs.csv", header=True)
@@ -58,7 +63,7 @@ def write_report(runs: Sequence[FinishedRun], folder: Path, notes: Sequence[str]
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"cells": _cells, "embedded": embedded, "plain": _plain_markdown}
+    templates.filters |= {"cells": as_texts, "embedded": embedded, "plain": _plain_markdown}
     for name in (PAGE, "report.md"):
         text = templates.get_template(name).render(sections=sections, n_runs=len(runs), notes=notes)
         (folder / name).write_text(text, encoding="utf-8")
@@ -73,20 +78,10 @@ def _save(chart: Chart, dataset: Dataset, folder: Path) -> tuple[str, str]:
     return chart.name, with_reference(chart.caption, chart.name, dataset.fingerprint)
 
 
-def _cells(table: Table) -> pd.DataFrame:
-    def text(value: Any) -> str:
-        if isinstance(value, str) or pd.isna(value):
-            return value if isinstance(value, str) else ""
-        decimals = table.decimals if isinstance(value, float) else 0
-        return f"{value:,.{decimals}f}".replace("-", "−")
-
-    return table.frame.astype(object).map(text)
-
-
 def _latex(table: Table) -> str:
     numeric: Iterable[bool] = table.frame.dtypes.map(pd.api.types.is_numeric_dtype)
     columns = "".join("r" if own else "l" for own in numeric)
-    text = _cells(table).to_latex(index=False, escape=True, column_format=columns)
+    text = as_texts(table).to_latex(index=False, escape=True, column_format=columns)
     return text.translate(str.maketrans(LATEX_WORDS))
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from gencomp.evaluation.ranking import difference
-from gencomp.evaluation.stored import remarks
+from gencomp.evaluation.stored import is_trusted, main_score, remarks
 from gencomp.reporting import published as paper
 from gencomp.reporting.catalogue import Dataset, Entry
 from gencomp.reporting.study import FIGURES, STUDY, table_of
@@ -22,16 +22,26 @@ class Table(NamedTuple):
     decimals: int = 2
 
 
-def _table(
+def table_of_rows(
     name: str, title: str, note: str, rows: list[dict[str, Any]], decimals: int = 2
 ) -> Iterator[Table]:
     if rows:
         yield Table(name, title, note, pd.DataFrame(rows).dropna(axis=1, how="all"), decimals)
 
 
+def as_texts(table: Table) -> pd.DataFrame:
+    def text(value: Any) -> str:
+        if isinstance(value, str) or pd.isna(value):
+            return value if isinstance(value, str) else ""
+        decimals = table.decimals if isinstance(value, float) else 0
+        return f"{value:,.{decimals}f}".replace("-", "−")
+
+    return table.frame.astype(object).map(text)
+
+
 def tables_of(dataset: Dataset) -> Iterator[Table]:
     entries, slug = dataset.entries, dataset.slug
-    yield from _table(
+    yield from table_of_rows(
         f"likelihood-{slug}",
         "Likelihood",
         "Mean log-likelihood in nats; higher is better. `error` is over test rows, and `spread` is "
@@ -39,14 +49,25 @@ def tables_of(dataset: Dataset) -> Iterator[Table]:
         "error includes those of log Z and the seeds. An untrusted figure is not ranked.",
         [_likelihood(dataset, place, entry) for place, entry in enumerate(entries, start=1)],
     )
-    yield from _table(
+    yield from table_of_rows(
+        f"fitted-{slug}",
+        "Likelihood without a validation split",
+        "Mean log-likelihood in nats. On the training rows it favours larger models, so these are "
+        "not ranked.",
+        [
+            _unranked(run.result)
+            for run in dataset.runs
+            if not (run.result["validation"] and run.result["test"])
+        ],
+    )
+    yield from table_of_rows(
         f"errors-{slug}",
         "Completion and reconstruction",
         "Percentage of predicted values that are wrong. Max-product is an approximate MPE. "
         "Reconstruction sees every value, so it is not comparable with completion.",
         [_errors(entry) for entry in entries if entry.has_errors],
     )
-    yield from _table(
+    yield from table_of_rows(
         f"classes-{slug}",
         "Classification",
         "On the test rows. The calibration error is the mean gap between confidence and accuracy.",
@@ -61,7 +82,7 @@ def tables_of(dataset: Dataset) -> Iterator[Table]:
         ],
         decimals=4,
     )
-    yield from _table(
+    yield from table_of_rows(
         f"annealing-{slug}",
         "Estimates of log Z",
         "Of each model's first seed. `failed checks` says why an estimate is untrusted.",
@@ -88,6 +109,17 @@ def _likelihood(dataset: Dataset, place: int, entry: Entry) -> dict[str, Any]:
         "its error": behind.get("standard_error"),
         "paper": paper.published(dataset, entry, TEST),
         "remarks": "; ".join(remarks(entry.result)) or None,
+    }
+
+
+def _unranked(result: dict[str, Any]) -> dict[str, Any]:
+    score = main_score(result)
+    return {
+        "model": result["model"],
+        "parameters": result["parameters"],
+        "rows": "test" if result["test"] else "training",
+        "log-likelihood": score["log_likelihood"],
+        "kind": score["kind"] if is_trusted(result) else "untrusted",
     }
 
 
@@ -135,7 +167,9 @@ def paper_tables(datasets: list[Dataset]) -> Iterator[Table]:
             rows.append(row)
         table = STUDY["tables"][number]
         title, note = f"Table {number!s}: {table['title']}", table.get("note", "")
-        yield from _table(f"paper-table-{number!s}", title, note, rows, table.get("decimals", 2))
+        yield from table_of_rows(
+            f"paper-table-{number!s}", title, note, rows, table.get("decimals", 2)
+        )
 
 
 def _ours(figure: Any, dataset: Dataset) -> tuple[float | None, str | None]:

@@ -1,7 +1,7 @@
 """Results as tables for the terminal."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -9,6 +9,9 @@ from rich.table import Table
 
 from gencomp.evaluation.stored import FinishedRun, is_trusted, remarks
 from gencomp.partition.result import LogPartition
+
+if TYPE_CHECKING:
+    from gencomp.reporting import tables
 
 
 def _show(title: str, header: list[str], rows: list[list[str]], notes: list[str]) -> None:
@@ -46,17 +49,22 @@ def _percent(value: float | None) -> str:
 def show_result(run: FinishedRun) -> None:
     result = run.result
     rows = [["parameters", f"{result['parameters']:,}"]]
-    for part in ("validation", "test"):
+    for part in filter(result.get, ("training", "validation", "test")):
         rows.append(
             [f"{part} log-likelihood", f"{_likelihood(result[part])} nats ({_kind(result, part)})"]
         )
-    if bound := result["test"].get("bound"):
+    part = "test" if result["test"] else "training"
+    if bound := result[part].get("bound"):
         text = f"{_likelihood(bound)} nats ({bound['kind']}), {bound['gap']:.2f} below"
-        rows.append(["test mean-field bound", text])
-    if "accuracy" in result["test"]:
-        rows.append(["test accuracy", _percent(100 * result["test"]["accuracy"])])
+        rows.append([f"{part} mean-field bound", text])
+    if "accuracy" in result[part]:
+        rows.append([f"{part} accuracy", _percent(100 * result[part]["accuracy"])])
     if "bic" in result:
         rows.append(["BIC on the training rows", f"{result['bic']:,.1f}"])
+    if result.get("restarts", 1) > 1:
+        rows.append(
+            ["restarts at the best optimum", f"{result['reached_best']} of {result['restarts']}"]
+        )
     if result["log_z"]:
         rows.append(["partition function", str(LogPartition.from_record(result["log_z"]))])
     for name, errors in result.get("completion", {}).items():
@@ -113,3 +121,14 @@ def show_ranking(ranking: list[dict[str, Any]], left_out: Sequence[str] = ()) ->
         "behind best",
     ]
     _show(f"Comparison on {ranking[0]['result']['data']['name']}", header, rows, notes)
+
+
+def show_table(table: "tables.Table") -> None:
+    from gencomp.reporting.tables import as_texts  # a single run need not wait for pandas
+
+    texts = as_texts(table)
+    lines = [
+        [" ".join(filter(str.isprintable, cell.split())) for cell in row]
+        for row in texts.to_numpy().tolist()
+    ]
+    _show(table.title, list(texts.columns), lines, [table.note.replace("`", "")])

@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gencomp.common.chunks import chunks
+from gencomp.common.draws import resampled
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,7 @@ class Batch:
 
     values: Tensor  # (rows, variables), and 0 where nothing is observed
     observed: Tensor | None = None  # (rows, variables), bool; None if every value is
-    weights: Tensor | None = None  # (rows,); None if each row counts once
+    weights: Tensor | None = None  # (rows,), float64; None if each row counts once
     labels: Tensor | None = None  # (rows,): places among the classes, or -1 for no label
 
     @classmethod
@@ -67,6 +69,35 @@ class Batch:
             return torch.zeros_like(self.values, dtype=torch.bool)
         return ~self.observed
 
+    @property
+    def total_weight(self) -> float:
+        return float(len(self) if self.weights is None else self.weights.sum())
+
+    def mean(self, values: Tensor) -> float:
+        """Of one number for each row, by weight."""
+        if self.weights is None:
+            return float(values.mean())
+        return float(values.double() @ self.weights.to(values.device)) / self.total_weight
+
+    def informative(self) -> "Batch":
+        """The rows that have any value."""
+        return self[~self.missing.all(dim=1)] if self.has_gaps else self
+
+    def resampled(self, generator: torch.Generator) -> "Batch":
+        """As many rows without weights, in random order, each drawn as often as it weighs."""
+        if self.weights is None:
+            return self
+        drawn = resampled(self.weights / self.weights.sum(), len(self), generator)
+        return replace(self, weights=None)[drawn]
+
+    def distinct(self) -> "Batch":
+        """Each discrete row once, with the weight of all its copies."""
+        marked = self.values.short().masked_fill(self.missing, -1).cpu().numpy()
+        _, firsts, places = np.unique(marked.view(f"V{marked[0].nbytes}"), True, True)
+        weights = None if self.weights is None else self.weights.cpu().numpy()
+        totals = torch.from_numpy(np.bincount(places.ravel(), weights)).double()
+        return replace(self[torch.from_numpy(firsts)], weights=totals.to(self.values.device))
+
     def hide(self, mask: Tensor) -> "Batch":
         """The same rows, with the values under `mask` unobserved too."""
         observed = ~mask.expand_as(self.values) if self.observed is None else self.observed & ~mask
@@ -85,6 +116,8 @@ class Batch:
         """Each binary variable's share of ones among its observed values, with add-α smoothing."""
         ones, observed = self.values.new_zeros(2, self.shape[1], dtype=torch.float64)
         for chunk in chunks(self):
-            ones += chunk.values.float().sum(dim=0)
-            observed += len(chunk) if chunk.observed is None else chunk.observed.float().sum(dim=0)
+            weights = ones.new_ones(len(chunk)) if chunk.weights is None else chunk.weights
+            ones += weights.float() @ chunk.values.float()
+            seen = chunk.observed
+            observed += weights.sum() if seen is None else weights.float() @ seen.float()
         return ((ones + alpha) / (observed + 2 * alpha)).nan_to_num(0.5).float()

@@ -24,7 +24,7 @@ class Variable:
     decimal: str = "."
     loose: bool = False  # whether 'Male' and 'male.' are spellings of 'male'
     threshold: float | None = None  # set, the variable is whether the cell exceeds it
-    one_hot: bool = False  # set, the variable is whether the cell is `values[1]`
+    one_hot: bool = False  # in format 1 only: the variable is whether the cell is `values[1]`
 
     @property
     def name(self) -> str:
@@ -42,6 +42,7 @@ class Schema:
     named: bool = False  # whether that had a header; without one, columns are numbered from 0
     image_shape: tuple[int, ...] | None = None
     classes: tuple[Any, ...] | None = None  # what the labels stand for
+    alphabet: str | None = None  # protein, dna or rna, if the variables are an alignment's sites
 
     @classmethod
     def of_sizes(cls, sizes: Sequence[int]) -> Self:
@@ -60,6 +61,11 @@ class Schema:
     def sizes(self) -> tuple[int, ...]:
         """Each variable's number of values, or 0 for a real one."""
         return tuple(len(variable.values) for variable in self.variables)
+
+    @cached_property
+    def width(self) -> int:
+        """The parameters of one product: 1 for a binary variable, and else 1 for each value."""
+        return sum(1 if size == 2 else size or 2 for size in self.sizes)
 
     @cached_property
     def space(self) -> str:
@@ -85,7 +91,7 @@ class Schema:
     def renumbers(self) -> bool:
         """Whether some number in the training table is not its own code, as 2 is among 1 and 2."""
         return any(
-            variable.missing
+            any(re.match(r"[+-]?\d", code) for code in variable.missing)
             or variable.threshold is not None
             or any(
                 re.match(r"[+-]?\.?\d", value) and not re.fullmatch(rf"{code}(\.0*)?", value)

@@ -1,6 +1,5 @@
 """A machine with links inside its layers."""
 
-import math
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +13,7 @@ from gencomp.common.seeds import stream
 from gencomp.families.bm.options import BMOptions
 from gencomp.families.rbm.distribution import RestrictedMachine
 from gencomp.gibbs.machine import Machine
+from gencomp.gibbs.units import Units, binary_units
 from gencomp.partition.conditioning import Conditioned, Effort
 from gencomp.partition.enumeration import exact_hidden_sums
 from gencomp.rows.batch import Batch
@@ -27,16 +27,17 @@ class LinkedMachine(RestrictedMachine):
 
     def __init__(self, schema: Schema, options: BMOptions, seed: int, n_chains: int = 0) -> None:
         super().__init__(schema, options.n_hidden, seed, n_chains)
-        self.link_sizes = [options.n_hidden, len(self.weights)][: 1 + options.visible_links]
-        require_room("machine", sum(math.comb(size, 2) for size in self.link_sizes))
+        self.linked = [binary_units(options.n_hidden), self.layer][: 1 + options.visible_links]
+        require_room("machine", sum(layer.n_links for layer in self.linked))
         self.chains = pad(self.chains, (0, options.n_hidden))
         # The upper triangle of V, and of U if there is one.
-        self.links = nn.ParameterList(torch.zeros(math.comb(n, 2)) for n in self.link_sizes)
+        self.links = nn.ParameterList(torch.zeros(layer.n_links) for layer in self.linked)
         self.links.requires_grad_(False)
 
     @property
     def machine(self) -> Machine:
-        return Machine(*super().machine, *map(_symmetric, self.links, self.link_sizes))
+        restricted, links = super().machine, map(_symmetric, self.links, self.linked)
+        return Machine(*restricted, *links, visible_sizes=restricted.visible_sizes)
 
     @property
     def couplings(self) -> list[Tensor]:
@@ -44,17 +45,12 @@ class LinkedMachine(RestrictedMachine):
 
     def couplings_of(self, machine: Machine) -> list[Tensor]:
         _, _, _, *links = machine
-        return [machine.weights, *map(_triangle, links)]
+        return [machine.weights, *map(_triangle, links, self.linked)]
 
     def details(self) -> dict[str, Any]:
         """Frobenius norms, in which each link counts twice."""
-        machine = self.machine
-        matrices = {
-            name: getattr(machine, name) for name in ("weights", "hidden_links", "visible_links")
-        }
-        norms = {
-            name: float(matrix.norm()) for name, matrix in matrices.items() if matrix is not None
-        }
+        tensors = self.machine.named_tensors.items()
+        norms = {name: float(tensor.norm()) for name, tensor in tensors if tensor.ndim == 2}
         return {"norms": norms | {"ratio": norms["hidden_links"] / max(norms["weights"], 1e-30)}}
 
     @property
@@ -63,7 +59,7 @@ class LinkedMachine(RestrictedMachine):
 
     def lower_bound(self, rows: Batch) -> Tensor:
         """By mean field."""
-        return -self.machine.free_energy(rows.values) - self._kept_log_z().value
+        return -self.machine.free_energy(self.layer.states(rows.values)) - self._kept_log_z().value
 
     def _complete_log_sums(self, visible: Tensor, effort: float) -> Tensor:
         machine = self.machine
@@ -73,25 +69,28 @@ class LinkedMachine(RestrictedMachine):
             )
         budget, generator = Effort.for_hidden_sums(machine, effort), stream(self.seed, visible)
         return by_chunks(
-            lambda part: Conditioned(machine, None, Batch(part), budget, generator).log_sums(),
+            lambda part: Conditioned(
+                machine, None, Batch(self.layer.codes(part)), budget, generator
+            ).log_sums(),
             visible,
             budget.chains * machine.state_width,
         )
 
 
 @lru_cache(maxsize=8)
-def _places(size: int, device: torch.device) -> tuple[Tensor, Tensor]:
+@torch.inference_mode(False)  # they outlive a validation
+def _places(layer: Units, device: torch.device) -> tuple[Tensor, Tensor]:
     """Where each link lies in a flat matrix, and which link (from 1) each entry of it is."""
-    rows, columns = torch.triu_indices(size, size, 1)
+    size, (rows, columns) = layer.n_units, layer.linkable(torch.device("cpu")).triu().nonzero().T
     numbers = torch.zeros(size, size, dtype=torch.int32)
     numbers[rows, columns] = numbers[columns, rows] = torch.arange(1, len(rows) + 1).int()
     return (rows * size + columns).int().to(device), numbers.flatten().to(device)
 
 
-def _triangle(matrix: Tensor) -> Tensor:
-    return matrix.flatten().index_select(0, _places(len(matrix), matrix.device)[0])
+def _triangle(matrix: Tensor, layer: Units) -> Tensor:
+    return matrix.flatten().index_select(0, _places(layer, matrix.device)[0])
 
 
-def _symmetric(triangle: Tensor, size: int) -> Tensor:
-    entries = pad(triangle.detach(), (1, 0)).index_select(0, _places(size, triangle.device)[1])
-    return entries.view(size, size)
+def _symmetric(triangle: Tensor, layer: Units) -> Tensor:
+    entries = pad(triangle.detach(), (1, 0)).index_select(0, _places(layer, triangle.device)[1])
+    return entries.view(layer.n_units, layer.n_units)

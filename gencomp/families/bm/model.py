@@ -21,6 +21,7 @@ from gencomp.fitting.base import Fitting
 from gencomp.gibbs.gradients import Phase
 from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.sampler import Sampler, Swept
+from gencomp.gibbs.units import Units, units_of
 from gencomp.models.model import Model
 from gencomp.models.recipes import Problem
 from gencomp.rows.batch import Batch
@@ -35,7 +36,8 @@ class BM(Model[BMOptions]):
 
     family = "bm"
     options_class = BMOptions
-    kinds = ("binary",)
+    kinds = ("binary", "categorical")
+    starts_from_weights = True
 
     @classmethod
     @single_precision()
@@ -52,13 +54,13 @@ class BM(Model[BMOptions]):
         model = cls(n_hidden=len(machine.hidden_bias), visible_links=visible_links is not None)
         model.schema = Schema.of_sizes([2] * len(machine.weights))
         model.distribution = model.build()
-        links = map(_given_links, (hidden_links, visible_links), model.distribution.link_sizes)
+        links = map(_given_links, (hidden_links, visible_links), model.distribution.linked)
         model.distribution.set_machine(Machine(*machine, *links))
         return model
 
     def sizing(self, problem: Problem, asked: BMOptions) -> dict[str, Any]:
         n = problem.width
-        spare = problem.ceiling - n - math.comb(n, 2) * asked.visible_links
+        spare = problem.ceiling - n - units_of(problem.schema.sizes).n_links * asked.visible_links
         # The largest H with H·(n + 1) + H·(H - 1) / 2 ≤ spare.
         most = (math.isqrt((2 * n + 1) ** 2 + 8 * max(0, spare)) - 2 * n - 1) // 2
         return contrastive_defaults(problem, asked.unless_set("n_hidden", max(1, most)))
@@ -76,8 +78,8 @@ class BM(Model[BMOptions]):
         return MeanFieldDivergence(self.options)
 
 
-def _given_links(values: Any, size: int) -> Tensor:
-    links = as_tensor(values)
+def _given_links(values: Any, layer: Units) -> Tensor:
+    links, size = as_tensor(values), layer.n_units
     fits = links.shape == (size, size) and links.isfinite().all()
     if not fits or links.diagonal().any() or not torch.allclose(links, links.T):
         raise InputError(f"Links must be a symmetric {size}×{size} with a zero diagonal.")

@@ -55,9 +55,9 @@ class DeepSPN(Model[DeepOptions]):
     def start(self, rows: Batch) -> SumProductNetwork:
         require_room(self.name, self.options.n_replicas * len(self.schema))  # before any graph
         kind: str = self.options.region_graph
-        bits = information.as_bits(rows, self.schema)
-        kind = self._better_graph(bits) if kind == "learned" else kind
-        network = SumProductNetwork(self.schema, self._graph(kind, bits), self._traits)
+        codes = information.as_categories(rows, self.schema)
+        kind = self._better_graph(codes) if kind == "learned" else kind
+        network = SumProductNetwork(self.schema, self._graph(kind, codes), self._traits)
         network.facts = {"region_graph": kind}
         return network.started(rows, stream(self.seed, "start"))
 
@@ -77,9 +77,11 @@ class DeepSPN(Model[DeepOptions]):
         else:
             entropies = information.entropies(rows)
             splits = make_splits(kind, n, rows, self.schema.image_shape, self.seed, shift_all=False)
+            sizes = information.sizes_of(rows).numpy()
             quad = options.quad and kind == "spatial"
             trees = [
-                deep.bisection_tree(entropies, split, options.leaf_size, quad) for split in splits
+                deep.bisection_tree(entropies, split, options.leaf_size, quad, sizes)
+                for split in splits
             ]
         budget = options.max_parameters - n * (n > 1)
         scale = options.width or deep.largest_scale(trees, budget, leaf_costs(self.schema))
@@ -92,7 +94,11 @@ class DeepSPN(Model[DeepOptions]):
         held_out, kept = rows[: len(rows) // 5], rows[len(rows) // 5 :]
         if not len(held_out):
             return "bisection"
-        data = Splits(Parts(kept, held_out, held_out[:0], Schema.of_sizes([2] * rows.shape[1])))
+        data = Splits(
+            Parts(
+                kept, held_out, held_out[:0], Schema.of_sizes(information.sizes_of(rows).tolist())
+            )
+        )
         budget = self.options.max_parameters // self.options.n_replicas
 
         def merit(graph: str) -> tuple[bool, float]:

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from gencomp.common.draws import bernoulli
 from gencomp.em.mixture import MEAN_MARGIN
 from gencomp.families.independent.options import IndependentOptions
+from gencomp.families.mixture.products import Products
 from gencomp.fitting.base import ClosedForm, Fitting
 from gencomp.models.exact import Exact
 from gencomp.models.model import Model
@@ -35,21 +36,27 @@ class Bernoullis(Exact):
 
 
 class Independent(Model[IndependentOptions]):
-    """p(x) = Π_i μ_i^x_i (1 - μ_i)^(1 - x_i), with μ = (ones + α) / (rows + 2α) in closed form.
+    """p(x) = Π_i p_i(x_i), where a value has the probability (count + α) / (rows + values·α).
 
     baseline = gencomp.fit(gencomp.Independent(), x)
     """
 
     family = "independent"
     options_class = IndependentOptions
-    kinds = ("binary",)
+    starts_from_weights = True
 
-    def build(self) -> Bernoullis:
-        return Bernoullis(self.schema)
+    def build(self) -> Bernoullis | Products:
+        if self.schema.is_binary:
+            return Bernoullis(self.schema)
+        return Products(self.schema, 1, self.options.alpha)
 
-    def start(self, rows: Batch) -> Bernoullis:
-        fitted = self.build()
-        fitted.means.copy_(rows.rates(self.options.alpha).clamp(MEAN_MARGIN, 1 - MEAN_MARGIN))
+    def start(self, rows: Batch) -> Bernoullis | Products:
+        fitted, alpha = self.build(), self.options.alpha
+        if isinstance(fitted, Bernoullis):
+            fitted.means.copy_(rows.rates(alpha).clamp(MEAN_MARGIN, 1 - MEAN_MARGIN))
+        else:
+            fitted.features.standardise(rows, one_scale=self.schema.image_shape is not None)
+            fitted.fit_leaves(fitted.e_step(rows)[0][:, 1:], alpha)
         return fitted
 
     def fitting(self) -> Fitting:

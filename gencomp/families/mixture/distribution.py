@@ -1,18 +1,26 @@
-"""A mixture of Bernoullis."""
+"""Mixtures: of Bernoullis, which is the fast case, and of any variables."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from gencomp.common.draws import bernoulli, choose
 from gencomp.em import mixture
+from gencomp.families.mixture.classes import LatentClasses
 from gencomp.families.mixture.options import MixtureOptions
+from gencomp.families.mixture.products import Products
 from gencomp.models.exact import Exact
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
 
+MOST_KEPT = 2**26  # features of the training rows
 
-class BernoulliMixture(Exact):
+
+class BernoulliMixture(LatentClasses, Exact):
     """p(x) = Σ_k π_k Π_i μ_ki^x_i (1 - μ_ki)^(1 - x_i)."""
+
+    takes_weights = True
 
     def __init__(self, schema: Schema, options: MixtureOptions) -> None:
         super().__init__(schema)
@@ -41,9 +49,6 @@ class BernoulliMixture(Exact):
         log_weights, means = mixture.m_step(counts, options.alpha, generator, options.keep_empty)
         self.log_weights.copy_(log_weights)
         self.means.copy_(means)
-
-    def floored(self, counts: Tensor, floors: Tensor) -> Tensor:
-        return counts.clamp_(min=floors)
 
     def log_prior(self) -> float:
         return mixture.log_prior(self.means, self.options.alpha)
@@ -79,8 +84,70 @@ class BernoulliMixture(Exact):
         scores = components.scores(rows) + components.bias + rows.missing.float() @ best.T
         return self.means[scores.argmax(dim=1)].round()
 
-    def count_free_parameters(self) -> int:
-        return self.means.numel() + len(self.means) - 1
+    def profiles(self) -> Tensor:
+        return self.means.detach().cpu()
 
     def filters(self) -> Tensor:
         return self.means.detach()[self.log_weights.argsort(descending=True)]
+
+
+class MixtureOfProducts(LatentClasses, Products):
+    def __init__(self, schema: Schema, options: MixtureOptions) -> None:
+        super().__init__(schema, options.n_components, options.alpha)
+        self.options, self.log_weights = options, nn.Parameter(self.log_weights)
+        self._last_pieces: tuple[Tensor, Any] | None = None
+
+    def _pieces(self, rows: Batch) -> Any:
+        """EM on all rows asks for the same ones again and again."""
+        if len(rows) * self.row_width > MOST_KEPT:
+            return super()._pieces(rows)
+        if self._last_pieces is None or self._last_pieces[0] is not rows.values:
+            self._last_pieces = (rows.values, list(super()._pieces(rows)))
+        return self._last_pieces[1]
+
+    def initialise(self, rows: Batch, generator: torch.Generator) -> None:
+        n_components, features = len(self.log_weights), self.features
+        overall = features.overall(rows)
+        noise = torch.rand(n_components, len(overall), generator=generator).to(overall)
+        if self.options.start == "rows":
+            order = torch.randperm(max(len(rows), n_components), generator=generator)
+            sums = features.expand(rows[order[:n_components] % len(rows)]) + overall * (
+                0.8 + 0.4 * noise
+            )
+        else:
+            sums = 0.25 + 0.5 * noise
+        self.fit_leaves(sums, alpha=0.01)
+        self.log_weights.zero_()
+
+    def m_step(self, counts: Tensor, generator: torch.Generator) -> None:
+        log_weights, empty, large = mixture.shares_after_splitting(
+            counts[:, 0], self.options.keep_empty
+        )
+        self.log_weights.copy_(log_weights)
+        self.fit_leaves(counts[:, 1:], self.alpha)
+        for leaves in self.leaves if len(empty) else ():
+            halved = leaves[large]
+            jitter = 0.1 * (torch.rand(halved.shape, generator=generator).to(leaves) - 0.5)
+            leaves[empty], leaves[large] = halved + jitter, halved - jitter
+
+    def log_prior(self) -> float:
+        """The density under which the pseudo-counts give the mode, up to a constant."""
+        if not self.alpha:
+            return 0.0
+        groups = zip(self.features.families, self.features.split(self._tables()[1]), strict=True)
+        terms = (
+            (part.double() @ part.new_tensor(family.neutral).double()).sum()
+            for family, part in groups
+        )
+        return self.alpha * float(sum(terms))
+
+    def finish(self, objectives: list[float]) -> None:
+        super().finish(objectives)
+        self._last_pieces = None
+
+    def memberships(self, rows: Batch) -> Tensor:
+        return self._posterior(rows).float()
+
+    @torch.no_grad()
+    def profiles(self) -> Tensor:
+        return self.features.summarise(self._tables()[0].float()).cpu()

@@ -5,7 +5,7 @@ from typing import Any
 from gencomp.common.memory import require_room
 from gencomp.common.seeds import stream
 from gencomp.em.loop import Schedule
-from gencomp.families.mixture.distribution import BernoulliMixture
+from gencomp.families.mixture.distribution import BernoulliMixture, MixtureOfProducts
 from gencomp.families.mixture.options import MixtureOptions
 from gencomp.fitting.base import Fitting
 from gencomp.fitting.em import ExpectationMaximisation
@@ -14,6 +14,7 @@ from gencomp.models.recipes import Problem, ramp
 from gencomp.rows.batch import Batch
 
 WORK = (1e7, 3e10)  # rows · values · components, from a small table's to the images'
+WORK_AN_EPOCH = 10_000  # parameters · iterations; less would not pay for a trainer's epoch
 
 
 class Mixture(Model[MixtureOptions]):
@@ -24,7 +25,6 @@ class Mixture(Model[MixtureOptions]):
 
     family = "mixture"
     options_class = MixtureOptions
-    kinds = ("binary",)
 
     def sizing(self, problem: Problem, asked: MixtureOptions) -> dict[str, Any]:
         fitting = max(1, min(problem.ceiling // (problem.width + 1), problem.n_rows))
@@ -43,12 +43,16 @@ class Mixture(Model[MixtureOptions]):
     def search(self, problem: Problem) -> list[dict[str, Any]]:
         return [{"alpha": alpha} for alpha in (0.01, 0.1, 1.0)]
 
-    def build(self) -> BernoulliMixture:
-        require_room(self.name, self.options.n_components * (len(self.schema) + 1))
-        return BernoulliMixture(self.schema, self.options)
+    def build(self) -> BernoulliMixture | MixtureOfProducts:
+        require_room(self.name, self.options.n_components * (self.schema.width + 1))
+        return (BernoulliMixture if self.schema.is_binary else MixtureOfProducts)(
+            self.schema, self.options
+        )
 
-    def start(self, rows: Batch) -> BernoulliMixture:
+    def start(self, rows: Batch) -> BernoulliMixture | MixtureOfProducts:
         mixture = self.build()
+        if isinstance(mixture, MixtureOfProducts):
+            mixture.features.standardise(rows, one_scale=self.schema.image_shape is not None)
         mixture.initialise(rows, stream(self.seed, "start"))
         return mixture
 
@@ -61,4 +65,7 @@ class Mixture(Model[MixtureOptions]):
         )
 
     def fitting(self) -> Fitting:
-        return ExpectationMaximisation(self.schedule)
+        options = self.options
+        stride = min(WORK_AN_EPOCH // self.n_parameters, options.epochs // 20)
+        is_plain = not (options.batch_size or options.patience)
+        return ExpectationMaximisation(self.schedule, max(1, stride * is_plain))

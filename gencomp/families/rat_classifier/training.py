@@ -45,8 +45,8 @@ class HybridAdam(CircuitAdam):
         assert rows.labels is not None
         labels, posterior = rows.labels.cpu(), model.predict_proba(rows)
         log_likelihood = model.likelihood(rows).mean
-        accuracy = float((posterior.argmax(dim=1) == labels).double().mean())
-        fit = float(posterior[torch.arange(len(labels)), labels].clamp(min=1e-9).log().mean())
+        accuracy = rows.mean((posterior.argmax(dim=1) == labels).double())
+        fit = rows.mean(posterior[torch.arange(len(labels)), labels].clamp(min=1e-9).log())
         # Cross-entropy alone would stop too early: it turns while accuracy still rises.
         weight = self.options.ce_weight
         merit = weight * (accuracy + 0.02 * fit) + (1 - weight) * log_likelihood / rows.shape[1]

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from gencomp.callbacks.ais import AnnealedImportanceSampling
 from gencomp.callbacks.balancing import BalanceModes
 from gencomp.common.chunks import spread
-from gencomp.common.draws import bernoulli
 from gencomp.common.memory import require_memory
 from gencomp.families.rbm.distribution import RestrictedMachine
 from gencomp.families.rbm.options import RBMOptions
@@ -33,14 +32,18 @@ def contrastive_defaults(problem: Problem, n_hidden: int) -> dict[str, Any]:
     length = problem.batching(min(7000, max(1500, problem.n_rows // 4)), 512)
     # With many rows the prior suffices, and a noisy curve could only stop us too early.
     patience = round(problem.by_rows(10, 2 * ContrastiveDivergence.validations))
+    # A softmax unit is on less often than a binary one, so its weights get less gradient.
+    share_of_binary = problem.schema.sizes.count(2) / problem.width
+    towards_sparse = -2 - 2 * share_of_binary
     return length | {
+        "learning_rate": round(0.02 - 0.013 * share_of_binary, 4),
         "n_hidden": n_hidden,
         "n_chains": max(128, length["batch_size"]),
         "sparsity": min(1e-3, 2.5 / problem.n_rows),  # a Laplace prior on the weights
         "weight_decay": min(2e-3, 5 / problem.n_rows),
         # Under that prior, small weights on rarely active units would never leave zero.
         "weight_scale": round(min(0.3, max(0.01, 8 / math.sqrt(n_hidden * problem.width))), 3),
-        "hidden_bias": ramp(n_hidden, (50, 200), -1, problem.by_rows(-2, -4)),
+        "hidden_bias": ramp(n_hidden, (50, 200), -1, problem.by_rows(-2, towards_sparse)),
         "patience": patience if patience < 2 * ContrastiveDivergence.validations else OFF,
     }
 
@@ -51,23 +54,27 @@ def started(
     """With small weights, the rows' own rates, and chains that are burnt in."""
     n_units = options.n_chains * sum(distribution.weights.shape)
     require_memory(32 * n_units, f"{options.n_chains:,} chains")
-    distribution.training_rows = rows
-    rates = distribution.visible_rates.copy_(rows.rates())
+    distribution.training_rows, layer = rows, distribution.layer
+    rates = distribution.visible_rates.copy_(layer.rates(rows))
     distribution.weights.normal_(std=options.weight_scale, generator=generator)
-    distribution.visible_bias.copy_(rates.logit())
+    distribution.visible_bias.copy_(layer.biases(rates))
     distribution.hidden_bias.fill_(options.hidden_bias)
     distribution.hidden_rates.copy_(distribution.hidden_bias.sigmoid())
     machine = distribution.machine
-    states = machine.states_for(bernoulli(rates.expand(options.n_chains, -1), generator), generator)
+    states = machine.states_for(
+        layer.draw(rates.expand(options.n_chains, -1), generator), generator
+    )
     distribution.chains = make_sampler(machine).run(states, generator, options.burn_in).states
     return distribution
 
 
 def completed(sampler: Sampler, rows: Batch, rates: Tensor, generator: torch.Generator) -> Tensor:
-    """Training rows with their missing values drawn from the model."""
+    """The units of training rows, with their missing values drawn from the model."""
+    layer = sampler.machine.visible
+    rows = layer.expanded(rows)
     if rows.observed is None:
         return rows.values
-    guess = rows.filled(bernoulli(rates.expand(len(rows), -1), generator))
+    guess = rows.filled(layer.draw(rates.expand(len(rows), -1), generator))
     states = sampler.machine.states_for(guess, generator)
     swept = sampler.run(states, generator, IMPUTING_SWEEPS, held=rows.observed)
     return sampler.machine.visible_of(swept.states)
@@ -111,7 +118,7 @@ class ContrastiveDivergence(HandGradient):
             distribution.chains,
         )
         visible = completed(sampler, batch, distribution.visible_rates, generator)
-        data = self.positive_phase(sampler, visible, generator)
+        data = self.positive_phase(sampler, visible, generator)._replace(weights=batch.weights)
         swept = self.advance(sampler, chains if options.persistent else data.states, generator)
         ends = swept.states
         if not options.persistent:
@@ -119,7 +126,8 @@ class ContrastiveDivergence(HandGradient):
         chains.copy_(ends)
         samples, centres = Phase(swept.states, swept.hidden_field.sigmoid_()), None
         if options.centred:
-            distribution.hidden_rates.lerp_(data.hidden.mean(dim=0), 0.01)
+            means = data.hidden.mean(dim=0) if data.weights is None else data.shares @ data.hidden
+            distribution.hidden_rates.lerp_(means, 0.01)
             centres = torch.cat([distribution.visible_rates, distribution.hidden_rates])
         self._set_gradients(distribution, loss_gradient(sampler.machine, data, samples, centres))
         if centres is not None:
@@ -152,7 +160,7 @@ class ContrastiveDivergence(HandGradient):
             return {}
         rows = spread(rows, 256 if rows.has_gaps else 2048)
         log_sums = model.distribution.log_sums(rows, effort=0.1)
-        return {VALIDATION: log_sums.mean().item() - self.annealing.log_z}
+        return {VALIDATION: rows.mean(log_sums) - self.annealing.log_z}
 
 
 def _shift_biases(machine: Machine, centres: Tensor, sign: int) -> None:

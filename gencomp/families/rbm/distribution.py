@@ -17,6 +17,7 @@ from gencomp.data.arrays import as_tensor
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.sampler import Sampler
+from gencomp.gibbs.units import units_of
 from gencomp.models.likelihood import Standing
 from gencomp.partition.conditioning import Conditioned, Effort
 from gencomp.partition.estimate import estimate_log_partition, scout
@@ -69,13 +70,15 @@ class RestrictedMachine(nn.Module):
     these are saved. Without a log Z the first score estimates one, never from the rows it scores.
     """
 
+    takes_weights = True
     chains: Tensor  # (chains, state width), persistent
     visible_rates: Tensor  # of the training rows
     hidden_rates: Tensor  # likewise, as a running mean
 
     def __init__(self, schema: Schema, n_hidden: int, seed: int, n_chains: int = 0) -> None:
         super().__init__()
-        n_visible = len(schema)
+        self.layer = units_of(schema.sizes)
+        n_visible = self.layer.n_units
         require_room("machine", n_visible * n_hidden + n_visible + n_hidden)
         self.schema, self.seed, self.effort, self.row_width = schema, seed, 1.0, n_hidden
         self.weights = nn.Parameter(torch.empty(n_visible, n_hidden), requires_grad=False)
@@ -93,7 +96,8 @@ class RestrictedMachine(nn.Module):
 
     @property
     def machine(self) -> Machine:
-        return Machine(self.weights.detach(), self.visible_bias.detach(), self.hidden_bias.detach())
+        tensors = (self.weights.detach(), self.visible_bias.detach(), self.hidden_bias.detach())
+        return Machine(*tensors, visible_sizes=None if self.layer.is_binary else self.layer.sizes)
 
     @property
     def couplings(self) -> list[Tensor]:
@@ -193,36 +197,47 @@ class RestrictedMachine(nn.Module):
         """log Σ exp(-E(v, h)) over the hidden units and each row's missing values."""
         sums = rows.values.new_zeros(len(rows), dtype=torch.float64)
         if (complete := ~rows.missing.any(dim=1)).any():
-            sums[complete] = self._complete_log_sums(rows.values[complete], effort)
+            sums[complete] = self._complete_log_sums(
+                self.layer.states(rows.values[complete]), effort
+            )
         return self._anneal(Conditioned.log_sums, rows, sums, Effort.for_sums(self.machine, effort))
 
     def _complete_log_sums(self, visible: Tensor, effort: float) -> Tensor:
         return -self.machine.free_energy(visible)
 
+    def _unit_means(self, rows: Batch) -> Tensor:
+        budget, known = Effort.for_means(self.machine, self.effort), self.layer.states(rows.values)
+        return self._anneal(Conditioned.means, rows, known.float(), budget)
+
+    def _by_value(self, means: Tensor) -> Tensor:
+        return means if self.layer.is_binary else self.layer.probabilities(means)
+
     def marginals(self, rows: Batch) -> Tensor:
-        budget = Effort.for_means(self.machine, self.effort)
-        return rows.filled(self._anneal(Conditioned.means, rows, rows.values.float(), budget))
+        return self._by_value(self._unit_means(rows))
 
     def hidden_means(self, rows: Batch) -> Tensor:
-        return self.machine.mean_field(self.marginals(rows)).sigmoid()
+        return self.machine.mean_field(self._unit_means(rows)).sigmoid()
 
     def reconstruct(self, rows: Batch) -> Tensor:
-        machine, visible = self.machine, self.marginals(rows)
+        machine, visible = self.machine, self._unit_means(rows)
         hidden = machine.mean_field(visible).sigmoid()
-        return machine.transposed().mean_field(hidden, visible).sigmoid()
+        return self._by_value(self.layer.means(machine.transposed().mean_field(hidden, visible)))
 
     def draw(self, rows: Batch, generator: torch.Generator) -> Tensor:
-        budget = Effort.for_sums(self.machine, self.effort)
-        return self._anneal(Conditioned.draw, rows, rows.values.float(), budget, generator)
+        budget, known = Effort.for_sums(self.machine, self.effort), self.layer.states(rows.values)
+        states = self._anneal(Conditioned.draw, rows, known.float(), budget, generator)
+        return self.layer.codes(states).float()
 
     def sample(self, n: int, generator: torch.Generator) -> Tensor:
         steps = round(self.effort * min(3000, 300 + self.weights.numel() // 100))
-        return mixed_samples(self.machine, self.route, n, max(steps, 20), generator)
+        states = mixed_samples(self.machine, self.route, n, max(steps, 20), generator)
+        return self.layer.codes(states).float()
 
     def sweep(self, rows: Batch, sweeps: int, generator: torch.Generator) -> Tensor:
         sampler = self.derived.sampler
-        swept = sampler.run(sampler.machine.states_for(rows.values, generator), generator, sweeps)
-        return sampler.machine.visible_of(swept.states)
+        start = sampler.machine.states_for(self.layer.states(rows.values), generator)
+        visible = sampler.machine.visible_of(sampler.run(start, generator, sweeps).states)
+        return visible if self.layer.is_binary else self.layer.codes(visible).float()
 
     def filters(self) -> Tensor:
         weights = self.weights.T[self.weights.norm(dim=0).argsort(descending=True)]

@@ -25,7 +25,8 @@ class RBM(Model[RBMOptions]):
 
     family = "rbm"
     options_class = RBMOptions
-    kinds = ("binary",)
+    kinds = ("binary", "categorical")
+    starts_from_weights = True
 
     @classmethod
     @single_precision()

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from gencomp.circuits import shallow
-from gencomp.circuits.information import as_bits
+from gencomp.circuits.information import as_categories
 from gencomp.circuits.regions import Region
 from gencomp.circuits.splitting import Split, make_splits
 from gencomp.common.seeds import stream
@@ -50,7 +50,7 @@ class SPN(Model[SPNOptions]):
         root = Replicas(_network, schema, options).graph(
             n,
             lambda: make_splits(
-                options.region_graph, n, as_bits(rows, schema), schema.image_shape, self.seed
+                options.region_graph, n, as_categories(rows, schema), schema.image_shape, self.seed
             ),
         )
         network = SumProductNetwork(schema, root, training.traits_of(options))

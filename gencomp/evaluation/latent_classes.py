@@ -1,0 +1,51 @@
+"""What a latent class analysis reports."""
+
+import math
+from typing import Any
+
+import torch
+
+from gencomp.models.capabilities import Profiles
+from gencomp.models.model import Model
+from gencomp.rows.batch import Batch
+
+MOST_CLASSES, MOST_PROFILE_ENTRIES = 30, 20_000  # beyond these, a result holds no profiles
+
+
+def class_record(model: Model[Any], rows: Batch) -> dict[str, Any]:
+    """Of the training rows. The entropy is 1 where every row's class is certain."""
+    classes, schema = model.require(Profiles), model.schema
+    shares, n_free = classes.class_shares(), classes.count_free_parameters()
+    informative = rows.informative()
+    total = model.likelihood(informative).mean * informative.total_weight
+    doubts = model.query(
+        lambda part: torch.special.entr(classes.memberships(part)).sum(1), informative
+    )
+    record: dict[str, Any] = {
+        "number": len(shares),
+        "free_parameters": n_free,
+        "log_likelihood": total,
+        "aic": 2 * n_free - 2 * total,
+        "bic": math.log(informative.total_weight) * n_free - 2 * total,
+        "entropy": 1 - informative.mean(doubts) / math.log(len(shares))
+        if len(shares) > 1
+        else None,
+    }
+    if len(shares) <= MOST_CLASSES:
+        record["shares"] = shares.tolist()
+        if n_free <= MOST_PROFILE_ENTRIES and not schema.image_shape:
+            record["profiles"] = _profiles(model, classes.profiles())
+    return record
+
+
+def _profiles(model: Model[Any], means: torch.Tensor) -> list[list[Any]]:
+    """Lines of a column, one of its values (or "mean"), and its probability in each class."""
+    lines = []
+    for variable, found in zip(model.schema.variables, means.double().unbind(dim=1), strict=True):
+        table = torch.stack([1 - found, found], dim=1) if found.ndim == 1 else found
+        entries = enumerate(variable.values) if variable.values else [(1, "mean")]
+        lines += [
+            [variable.name, value, table[:, code].round(decimals=6).tolist()]
+            for code, value in entries
+        ]
+    return lines
