@@ -29,7 +29,7 @@ def test_a_sweep_finds_the_classes_and_names_their_answers(call, survey):
     frame, classes = survey
     data = "data=file data.path=survey.csv data.held_out=0"
     shown = call(f"run -m {data} model=mixture model.n_components=1,2,3,4 model.alpha=0")
-    assert all(word in shown for word in ("BIC", "10 of 10", "Profiles of the 3 classes", "unsure"))
+    assert all(word in shown for word in ("BIC", "20 of 20", "Profiles of the 3 classes", "unsure"))
     (folder,) = Path("runs").glob("classes-*/tables")
     table = pd.read_csv(folder / "latent-classes-survey.csv", index_col="K")
     assert list(table["free parameters"]) == [10, 21, 32, 43] and table.chosen[3] == "yes"

@@ -14,6 +14,7 @@ from gencomp.models.recipes import Problem, ramp
 from gencomp.rows.batch import Batch
 
 WORK = (1e7, 3e10)  # rows · values · components, from a small table's to the images'
+SMALL_WORK = (2e5, 1e7)
 WORK_AN_EPOCH = 10_000  # parameters · iterations; less would not pay for a trainer's epoch
 
 
@@ -30,14 +31,16 @@ class Mixture(Model[MixtureOptions]):
         fitting = max(1, min(problem.ceiling // (problem.width + 1), problem.n_rows))
         n_components = asked.unless_set("n_components", fitting)
         work = problem.n_rows * problem.width * n_components
-        epochs = round(ramp(work, WORK, 1000, 200))
+        # Who names K for a small table compares optima, and EM creeps towards a flat one.
+        care = ramp(work, SMALL_WORK, 1, 0) if asked.unless_set("n_components", 0) else 0
+        epochs = round(ramp(work, WORK, 1000, 200) + 2000 * care)
         if "work" in problem.lengths:
             epochs = min(100, max(6, int(problem.lengths["work"] / work)))
         return {
             "n_components": n_components,
             "epochs": epochs,
-            "tolerance": float(f"{10 ** ramp(work, WORK, -7, -2):.2g}"),
-            "restarts": min(10, max(1, int(1e8 / work))),
+            "tolerance": float(f"{10 ** (ramp(work, WORK, -7, -2) - care):.2g}"),
+            "restarts": min(10, max(1, int(1e8 / work))) + round(10 * care),
         }
 
     def search(self, problem: Problem) -> list[dict[str, Any]]:
