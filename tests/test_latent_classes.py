@@ -55,3 +55,9 @@ def test_rows_with_no_answer_leave_bic_as_it_is(survey):
     frame, _ = survey
     model = gencomp.fit(gencomp.Mixture(n_components=2, restarts=1), frame)
     assert model.bic(frame.reindex(range(3000))) == pytest.approx(model.bic(frame))
+
+
+@pytest.mark.filterwarnings("error::gencomp.em.loop.ConvergenceWarning")
+def test_em_ends_where_the_prior_keeps_starving_components(survey):
+    model = gencomp.Mixture(n_components=40, alpha=20, restarts=1, epochs=1000)
+    assert gencomp.fit(model, survey[0]).class_shares().sum() == pytest.approx(1)

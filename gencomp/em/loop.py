@@ -13,6 +13,7 @@ from gencomp.common.seeds import stream
 from gencomp.rows.batch import Batch
 
 MOST_IN_A_PATTERN = 30  # variables
+STALLED = 30  # epochs without a new best
 
 
 class Learner(Protocol):
@@ -69,6 +70,13 @@ class Progress:
     best_state: dict[str, Tensor] | None = None
     converged: bool = False
     finished: bool = False
+
+
+def _has_settled(objectives: list[float], tolerance: float) -> bool:
+    """Components that are split anew and starve again make it cycle, and never come to rest."""
+    if len(objectives) > STALLED and max(objectives[-STALLED:]) <= max(objectives[:-STALLED]):
+        return True
+    return len(objectives) > 1 and abs(objectives[-1] - objectives[-2]) < tolerance
 
 
 class EM:
@@ -142,9 +150,7 @@ class EM:
         objectives = progress.objectives
         objectives.append(progress.epoch_total / len(self.rows))
         progress.epoch_total = 0.0
-        converged = (
-            len(objectives) > 1 and abs(objectives[-1] - objectives[-2]) < schedule.tolerance
-        )
+        converged = bool(schedule.tolerance) and _has_settled(objectives, schedule.tolerance)
         if not converged and len(objectives) < schedule.epochs:
             return
         if progress.best_state is None or objectives[-1] > progress.best_objective:
