@@ -79,10 +79,10 @@ class Density(DensityMixin, _Estimator):
         self._fit(X, None, sample_weight)
         return self
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """NaN for a model that does not sum to one, so that a search never selects it."""
         check_is_fitted(self)
-        likelihood = self.model_.likelihood(X)
+        likelihood = self.model_.likelihood(X, sample_weight)
         if not likelihood.trusted:
             warnings.warn(f"This score is {likelihood.standing}", stacklevel=2)
         return np.nan if likelihood.standing.failure else likelihood.mean

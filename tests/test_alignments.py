@@ -56,6 +56,7 @@ def test_any_layout_gives_the_same_codes(seed, tmp_path):
         (fasta(["ACGT", "ACGT", "ACG"]), r"'seq 2' \(line 5\) has 3 sites, and most have 4"),
         (fasta(["ACGTACGTACGT", "ACG7ACGTACGT"]), "'7' at site 4"),
         ("ACGT\n", "not FASTA"),
+        (fasta(["ACGTAC", "..A...", "...C.."]), "repeat the first sequence"),
     ],
 )
 def test_a_faulty_alignment_is_refused_at_its_place(text, message, tmp_path):
@@ -85,3 +86,30 @@ def test_query_scores_any_mutant_and_writes_fasta(call):
     drawn = read(Path("new.fasta.gz"), alphabet="protein").train.values
     assert sorted(drawn.tolist()) == sorted(gencomp.load("model").sample(7).tolist())
     call("query run=model task=score input=mutants.fasta output=a.fasta", error="are FASTA")
+
+
+def test_other_programs_habits(tmp_path):
+    plain = ["MKVLW", "MRV-W", "MKILW"]
+    expected = read(write(tmp_path / "a.fa", fasta(plain))).train.values
+    habits = {
+        "hh.a3m": f">ss_pred\nCCHHE\n>ss_conf\n98765\n{fasta(plain)}\0",
+        "mafft.a2m": fasta(map(str.lower, plain)),
+        "masked.fa": fasta(f"ac{letters}" for letters in plain),
+    }
+    for name, text in habits.items():
+        data = read(write(tmp_path / name, text))
+        assert data.train.values.equal(expected)
+        assert any("6 small letters" in note for note in data.notes) == (name == "masked.fa")
+
+
+def test_mutants_in_a_list_and_ignored_sites(call):
+    write(Path("a.fa"), fasta(["MKVLW", "MRVLW", "MKXLW"]))
+    call("run data=file data.path=a.fa data.held_out=0 data.ignore=[1] model=independent runs=.")
+    (run,) = Path().glob("independent-*")
+    model = gencomp.load(run)
+    assert model.log_prob(["MrVLW", "MKiLW"]).equal(model.log_prob(["ARVLW", "AKILW"]))
+    call(f"query run={run} task=sample n=2 input=a.fa output=b.fa")
+    lines = Path("b.fa").read_text().splitlines()
+    assert lines[:4] == [">seq 0", "MKVLW", ">seq_2 0", "MKVLW"] and len(set(lines[::2])) == 6
+    call(f"query run={run} task=sample n=3 output=c.fa")
+    call(f"query run={run} task=score input=c.fa output=d.csv")

@@ -95,3 +95,22 @@ def test_near_copies_share_one_weight():
     rows = clustered_rows(weighting.ROWS_IN_CACHE + 50, 15, n_clusters=40)
     neighbours = ((rows[:, None] == rows).sum(dim=2) >= 12).sum(dim=1)
     assert torch.equal(as_splits(rows, reweight=True).train.weights, 1 / neighbours.double())
+
+
+def test_queries_read_weights_as_the_fit_did(table):
+    frame = table[list("abc")].assign(w=np.arange(200) % 7 + 20)
+    scaled = (frame.w / frame.w.mean()).to_numpy()
+    expected = gencomp.fit(gencomp.Mixture(n_components=1), frame[list("abc")], weights=scaled)
+    for weights in ("w", frame.w):
+        model = gencomp.fit(gencomp.Mixture(n_components=1), frame, weights=weights, counts=False)
+        assert len(model.schema) == 3 and len(model.log_prob(frame)) == 200
+        for asked in (None, "w", frame.w):
+            assert model.bic(frame, asked) == pytest.approx(expected.bic(frame, scaled))
+
+
+def test_a_series_in_another_order_is_refused(table):
+    rows, numbers = table[list("abc")].sort_values("a"), pd.Series(np.arange(200) % 3)
+    with pytest.raises(InputError, match=r"weights\.loc"):
+        gencomp.fit(gencomp.Independent(), rows, weights=numbers)
+    with pytest.raises(InputError, match=r"y\.loc"):
+        gencomp.fit(gencomp.RATClassifier(), rows, numbers)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
 
 from gencomp.common.settings import InputError
@@ -15,7 +16,7 @@ from gencomp.data.arrays import Coded, as_array, as_rows, read_codes, sizes_in
 from gencomp.data.inputs import as_batch, as_table, is_frame
 from gencomp.data.options import ColumnOptions
 from gencomp.data.splits import Parts, Splits
-from gencomp.data.weights import checked_weights, thinned, with_weights
+from gencomp.data.weights import are_counts, checked_weights, thinned, weighted, with_weights
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
 
@@ -33,6 +34,10 @@ def as_splits(
 
     `labelled` says that the rows are a classifier's, whose arrays may hold any numbers.
     """
+    _require_same_order(x, y=y, weights=weights)
+    if (name := _column_of(x, weights)) is not None:  # it is no variable
+        columns = columns | ({} if y is None else {"ignore": [*columns.get("ignore", ()), name]})
+        weights = name if y is None else weights
     if isinstance(weights, str):
         columns, weights = columns | {"weights": weights}, None
     options = ColumnOptions.parse(columns)
@@ -71,8 +76,44 @@ def as_splits(
     if weights is not None:
         amounts = checked_weights(weights, len(parts.train))
         (train,), note = with_weights([parts.train], [amounts], options)
-        return Splits(parts._replace(train=train, notes=[*parts.notes, note]))
+        schema = replace(parts.schema, is_survey=train.weights is not None)
+        return Splits(parts._replace(train=train, schema=schema, notes=[*parts.notes, note]))
     return Splits(thinned(parts, options))
+
+
+def as_weighted(x: Any, schema: Schema, weights: Any) -> Batch:
+    """A fitted model's rows. Weights are read as the fit's were, by default from its column."""
+    rows = as_batch(x, schema)
+    if weights is None and schema.weights and is_frame(x) and schema.weights in as_table(x).names:
+        weights = schema.weights
+    if weights is None:
+        return rows
+    if isinstance(weights, str):
+        from gencomp.data.table_data import weights_in
+
+        weights = weights_in(as_table(x), weights)
+    _require_same_order(x, weights=weights)
+    amounts = checked_weights(weights, len(rows))
+    return weighted(rows, amounts, not schema.is_survey and are_counts(amounts, None))
+
+
+def _require_same_order(x: Any, **series: Any) -> None:
+    """pandas would match them by their index, and scikit-learn by position."""
+    for name, values in series.items() if is_pandas_dataframe(x) else ():
+        is_misplaced = is_pandas_series(values) and not values.index.equals(x.index)
+        if is_misplaced and x.index.isin(values.index).all():
+            raise InputError(
+                f"The rows and {name} have different indexes. Pass {name}.loc[x.index] to match "
+                f"them by index, or {name}.to_numpy() to match them by position."
+            )
+
+
+def _column_of(x: Any, values: Any) -> str | None:
+    """The frame's column that this series is."""
+    name = getattr(values, "name", None)
+    if name is None or not is_frame(x) or name not in list(x.columns):
+        return None
+    return str(name) if np.array_equal(x[name], values) else None
 
 
 def as_rows_and_labels(batch: Any) -> tuple[Any, Any]:

@@ -1,6 +1,7 @@
 """Whatever Python hands to a fitted model, as a batch under the model's schema."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
@@ -52,6 +53,11 @@ def as_batch(x: Any, schema: Schema) -> Batch:
         return read_codes(as_array(x), schema)
     if isinstance(x, Coded) or is_frame(x):
         return coding_of(schema).encode(as_table(x))
+    if schema.alphabet and np.ndim(x) == 1 and all(isinstance(text, str) for text in x):
+        from gencomp.data.alignments import read_alignment
+
+        coding, text = coding_of(schema), "".join(f">{n}\n{line}\n" for n, line in enumerate(x, 1))
+        return coding.encode(read_alignment(text, Path("the list"), None, coding.expected))
     rows = as_rows(as_array(x))
     if rows.dtype.kind in "OU":
         return coding_of(schema).encode(as_table(rows))

@@ -40,12 +40,13 @@ def read_table(
     try:
         if suffix in OTHER_FORMATS:
             raise InputError("save it as CSV, xlsx, Parquet or npy.")
+        if alignments.format_of(path) in alignments.OTHER_SUFFIXES:
+            raise InputError("save the alignment as FASTA or A2M, in a file named so.")
         if suffix == ".parquet":
             frame, types = _read_parquet(path)
             table = Table.of_frame(frame, source=path.name, dialect=dialect._replace(types=types))
         elif alignments.format_of(path) in alignments.SUFFIXES:
-            alphabet = options.alphabet or (expected.alphabet if expected else None)
-            table = alignments.read_alignment(_decoded(path)[0], path, alphabet)
+            table = alignments.read_alignment(_decoded(path)[0], path, options.alphabet, expected)
         elif suffix in (".npy", ".npz"):
             table = Table.of_frame(_read_array(path), source=path.name, labelled=False)
         else:

@@ -1,6 +1,6 @@
 """The user's own table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -93,13 +93,14 @@ def read_tables(
     ends = list(pairwise(accumulate(map(len, tables), initial=0)))
     batches = [rows[first:last] for first, last in ends]
     if options.weights:
-        weights = _weights_in(whole, options.weights, lacking)
+        weights = weights_in(whole, options.weights, lacking)
         batches, note = with_weights(batches, [weights[slice(*part)] for part in ends], options)
         notes = [*notes, note]
+        schema = replace(schema, weights=options.weights, is_survey=batches[0].weights is not None)
     return batches, schema, left_out, notes
 
 
-def _weights_in(table: Table, name: str, lacking: dict[str, str]) -> np.ndarray:
+def weights_in(table: Table, name: str, lacking: Mapping[str, str] = {}) -> np.ndarray:
     name = match_names([name], table.names).get(name, name)
     if name in lacking or name not in table.names:
         raise InputError(f"{lacking.get(name, table.source)} lacks the column of weights.")

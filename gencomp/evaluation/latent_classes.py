@@ -31,6 +31,10 @@ def class_record(model: Model[Any], rows: Batch) -> dict[str, Any]:
         if len(shares) > 1
         else None,
     }
+    if rows.weights is not None:
+        record["weighted"] = True
+    if schema.is_discrete and n_free >= math.prod(schema.sizes):
+        record["unidentified"] = True
     if len(shares) <= MOST_CLASSES:
         record["shares"] = shares.tolist()
         if n_free <= MOST_PROFILE_ENTRIES and not schema.image_shape:

@@ -48,7 +48,7 @@ def main(config: Config, folder: Path | None) -> None:
             frame = frame[["log_probability"]]
         header, dialect = table.named or not gives_rows, answer.dialect
     if is_alignment(output):
-        write_alignment(frame, list(coding.members), output)
+        write_alignment(frame, list(model.schema.columns[1:]), output)
     else:
         write_table(frame, output, header, dialect)
     print(f"Wrote {len(frame):,} rows to {output}")
@@ -67,7 +67,8 @@ def _predict(model: Model[Any], rows: Batch, answer: Answer, _: QueryOptions) ->
 
 def _likelihoods(model: Model[Any], rows: Batch) -> dict[str, Any]:
     likelihood = model.likelihood(rows)
-    print(f"Mean log-likelihood: {likelihood}")
+    is_weighted = model.schema.weights or model.schema.alphabet
+    print(f"{'Unweighted mean' if is_weighted else 'Mean'} log-likelihood: {likelihood}")
     kind = likelihood.kind + ("" if likelihood.trusted else ", untrusted")
     return {"log_probability": likelihood.rows.numpy(), "likelihood_kind": kind}
 

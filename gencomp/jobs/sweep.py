@@ -9,6 +9,7 @@ from omegaconf import DictConfig
 
 from gencomp.common.settings import user_path
 
+MOST_LINES = 150  # of a table in the terminal; the report has longer ones
 CLOCK_SKEW = 0.02  # seconds; a file's time is coarser than the clock
 
 
@@ -28,11 +29,13 @@ class LatentClassSummary(Callback):
         runs = [
             FinishedRun(path.parent) for path in configs if path.with_name(RESULT_FILE).exists()
         ]
-        if len(runs := [run for run in runs if "profiles" in run.result.get("classes", {})]) > 1:
+        runs = [run for run in runs if "profiles" in run.result.get("classes", {})]
+        if len(runs) > 1 or (runs and not runs[0].result["test"]):
             _summarise(runs, folder)
 
 
 def _summarise(runs: list[Any], folder: Path) -> None:
+    from gencomp.common.seeds import digest
     from gencomp.reporting.catalogue import catalogue
     from gencomp.reporting.latent_classes import class_tables
     from gencomp.reporting.report import write_report
@@ -40,9 +43,9 @@ def _summarise(runs: list[Any], folder: Path) -> None:
 
     for dataset in catalogue(runs):
         for table in class_tables(dataset.runs, dataset.slug):
-            show_table(table)
+            if len(table.frame) <= MOST_LINES:
+                show_table(table)
         best = min(dataset.runs, key=lambda run: run.result["classes"]["bic"])
-        page = write_report(
-            dataset.runs, folder / f"classes-{dataset.slug}-{dataset.fingerprint[:8]}"
-        )
+        key = digest(sorted(run.folder.name for run in dataset.runs))[:8]
+        page = write_report(dataset.runs, folder / f"classes-{dataset.slug}-{key}")
         print(f"The chosen model is in {best.folder}; the report is {page}")

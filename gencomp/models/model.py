@@ -19,11 +19,10 @@ from gencomp.common.precision import single_precision
 from gencomp.common.seeds import stream
 from gencomp.common.settings import InputError, UnsuitedError
 from gencomp.data.arrays import Coded
-from gencomp.data.given import as_rows_and_labels
+from gencomp.data.given import as_rows_and_labels, as_weighted
 from gencomp.data.inputs import as_batch, coding_of
 from gencomp.data.messages import listed
 from gencomp.data.splits import Splits
-from gencomp.data.weights import are_counts, checked_weights, weighted
 from gencomp.fitting.base import VALIDATION, Fitting
 from gencomp.fitting.gradient import Autograd
 from gencomp.models import capabilities, checkpoints, training
@@ -175,7 +174,7 @@ class Model(LightningModule, Generic[Options]):
 
     def log_prob(self, x: Any) -> Tensor:
         """(rows,): log p of each row's observed values, in nats and float64."""
-        likelihood = self.likelihood(x)
+        likelihood = self.likelihood(self.encode(x))
         if not likelihood.trusted:
             warnings.warn(f"These log-probabilities are {likelihood.standing}", stacklevel=2)
         return likelihood.rows
@@ -190,7 +189,7 @@ class Model(LightningModule, Generic[Options]):
 
     def likelihood_bound(self, x: Any) -> Likelihood:
         """A lower bound on the likelihood of complete rows."""
-        rows, bounded = self.encode(x), self.require(capabilities.LowerBound)
+        rows, bounded = self._weighted(x, None), self.require(capabilities.LowerBound)
         if rows.has_gaps:
             raise InputError("The bound takes complete rows; use likelihood.")
         log_z = self._standing(rows).log_z
@@ -203,11 +202,8 @@ class Model(LightningModule, Generic[Options]):
         return self.distribution.standing(rows) if self.can(capabilities.Qualified) else Standing()
 
     def _weighted(self, x: Any, weights: Any) -> Batch:
-        rows = self.encode(x)
-        if weights is None:
-            return rows
-        weights = checked_weights(weights, len(rows))
-        return weighted(rows, weights, are_counts(weights, None))
+        self.require_fitted()
+        return as_weighted(x, self.schema, weights)
 
     def bic(self, x: Any, weights: Any = None) -> float:
         """-2 log L + free parameters · log rows, of the training rows `x`. Lower is better."""

@@ -25,11 +25,19 @@ def class_tables(runs: Iterable[FinishedRun], slug: str) -> Iterator[Table]:
         return
     best = min(results, key=lambda result: result["classes"]["bic"])
     varied = [key for key in ("alpha", "seed") if len({_setting(r, key) for r in results}) > 1]
+    caveats = ""
+    if best["classes"].get("weighted"):
+        caveats += " The rows have weights, so AIC and BIC rest on a pseudo-likelihood."
+    if beyond := [r["classes"]["number"] for r in results if r["classes"].get("unidentified")]:
+        caveats += (
+            f" From K = {beyond[0]}, there are more parameters than the answers can identify."
+        )
     yield from table_of_rows(
         f"latent-classes-{slug}",
         "Latent classes",
         "On the training rows. The lowest `BIC` is chosen. `entropy` is 1 where every row's "
-        "class is certain. If only one restart reached the best optimum, raise model.restarts.",
+        "class is certain. If only one restart reached the best optimum, raise model.restarts."
+        + caveats,
         [_line(result, varied) | {"chosen": "yes" * (result is best)} for result in results],
     )
     chosen = best["classes"]

@@ -43,6 +43,8 @@ class Schema:
     image_shape: tuple[int, ...] | None = None
     classes: tuple[Any, ...] | None = None  # what the labels stand for
     alphabet: str | None = None  # protein, dna or rna, if the variables are an alignment's sites
+    weights: str | None = None  # the column that weighed the training rows
+    is_survey: bool = False  # whether their weights were other than counts
 
     @classmethod
     def of_sizes(cls, sizes: Sequence[int]) -> Self:
