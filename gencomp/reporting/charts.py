@@ -107,7 +107,7 @@ def _errors(dataset: Dataset, entries: list[Entry]) -> Chart:
     name_rows(row[0], [entry.label for entry in entries])
     figure.suptitle(dataset.title, fontsize=9.5)
     add_legend(figure)
-    return Chart(f"errors-{dataset.slug}", "Errors of thresholded marginals.", figure)
+    return Chart(f"errors-{dataset.slug}", "How often the likeliest value is wrong.", figure)
 
 
 def _curves(dataset: Dataset, entries: list[Entry]) -> Chart:

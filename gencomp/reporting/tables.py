@@ -56,7 +56,7 @@ def tables_of(dataset: Dataset) -> Iterator[Table]:
         "not ranked.",
         [
             _unranked(run.result)
-            for run in dataset.runs
+            for run in sorted(dataset.runs, key=lambda run: run.result["parameters"])
             if not (run.result["validation"] and run.result["test"])
         ],
     )
@@ -115,7 +115,8 @@ def _likelihood(dataset: Dataset, place: int, entry: Entry) -> dict[str, Any]:
 def _unranked(result: dict[str, Any]) -> dict[str, Any]:
     score = main_score(result)
     return {
-        "model": result["model"],
+        "model": result["model"]
+        + (f" K={result['classes']['number']}" if "classes" in result else ""),
         "parameters": result["parameters"],
         "rows": "test" if result["test"] else "training",
         "log-likelihood": score["log_likelihood"],
