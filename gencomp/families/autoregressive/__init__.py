@@ -1,0 +1,1 @@
+"""Autoregressive models: each variable given the earlier ones."""

@@ -1,0 +1,64 @@
+"""Penalised maximum likelihood, by stochastic EM where rows have gaps."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gencomp.common.seeds import stream
+from gencomp.families.autoregressive.optimizer import MuonAdamW
+from gencomp.fitting.gradient import Autograd
+from gencomp.rows.batch import Batch
+
+FEWEST_PARTICLES, SHARE_OF_PARTICLES = 8, 1 / 16  # an update's, beside a query's
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+class Penalised(Autograd):
+    validations = 10
+
+    def adam(self, model: Any) -> torch.optim.Optimizer:
+        network = model.distribution.network
+        self.is_mixed = model.options.mixed_precision and has_bfloat16(model.device)
+        matrices, weights = network.matrices(), network.weights()
+        groups: list[dict[str, Any]] = [
+            {"params": matrices, "muon": torch.bfloat16 if self.is_mixed else torch.float32},
+            {"params": _without(weights, matrices)},
+            {"params": _without(list(network.parameters()), weights), "weight_decay": 0.0},
+        ]
+        return MuonAdamW(
+            groups, self.learning_rate, (0.9, 0.99), weight_decay=self.weight_decay, fused=True
+        )
+
+    def step(self, model: Any, batch: Batch) -> Tensor:
+        """Gaps are drawn from the model: the gradient is then on average that of the observed."""
+        distribution = model.distribution.eval()
+        if batch.has_gaps:
+            n = max(FEWEST_PARTICLES, int(SHARE_OF_PARTICLES * distribution.n_particles))
+            drawn = distribution.draw(batch, stream(model.seed, "gaps", model.global_step), n)
+            batch = replace(batch, values=drawn, observed=None)
+        distribution.train()
+        with torch.autocast(model.device.type, torch.bfloat16, enabled=self.is_mixed):
+            loss = super().step(model, batch)
+        distribution.eval()  # a callback may query it
+        return loss
+
+    @torch.no_grad()
+    def on_before_optimizer_step(self, trainer: Any, model: Any, optimizer: Any) -> None:
+        options, n_rows = model.options, len(trainer.datamodule.train)
+        for weights in model.distribution.network.weights():
+            if options.l1_penalty and weights.numel():
+                weights.grad.add_(weights.sign(), alpha=options.l1_penalty / n_rows)
+            if options.l2_penalty and weights.numel():
+                weights.grad.add_(weights, alpha=options.l2_penalty / n_rows)
+
+
+def _without(parameters: list[Tensor], others: list[Tensor]) -> list[Tensor]:
+    return [parameter for parameter in parameters if all(parameter is not o for o in others)]
