@@ -1,6 +1,6 @@
 """Measure the autoregressive family on images, on binary tables and on alignments.
 
-python experiments/autoregressive.py fashion mnist static_mnist.npz FOLDER/accidents PF00014.fasta.gz
+python experiments/autoregressive.py fashion static_mnist.npz FOLDER/accidents PF00014.fasta.gz
 
 A folder NAME holds NAME.{train,valid,test}.data, and an npz file has bit-packed `train`, `valid`
 and `test`. An alignment's distinct sequences are split 70/15/15, unweighted.
@@ -50,7 +50,9 @@ def select(title, candidates, data, test, budget=None):
     """Fit each candidate, and report the first and the best on validation."""
     tried = []
     for options in candidates:
-        model, seconds = timed(gencomp.fit, Autoregressive(**options), data, budget=budget, quiet=True)
+        model, seconds = timed(
+            gencomp.fit, Autoregressive(**options), data, budget=budget, quiet=True
+        )
         tried.append((model.likelihood(data.validation).mean, model, seconds))
     for validation, model, seconds in dict.fromkeys([tried[0], max(tried, key=lambda t: t[0])]):
         print(

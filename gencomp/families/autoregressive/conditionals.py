@@ -26,7 +26,7 @@ class Cursor(ABC):
 
 
 class Network(nn.Module, ABC):
-    """Called on values (rows, variables), it gives logits (rows, variables, values)."""
+    """From values (rows, variables) and a dropout, it gives logits (rows, variables, values)."""
 
     order: Tensor  # the variable of each step
     pass_width: int  # floats that a whole pass holds for a row
@@ -63,10 +63,9 @@ def log_conditionals(logits: Tensor, values: Tensor) -> Tensor:
         return -functional.binary_cross_entropy_with_logits(
             logits[..., 0], values.float(), reduction="none"
         )
-    # A product, not a look-up, where `values` has a gradient: that of its binary variables.
     log_p = logits.log_softmax(dim=-1)
     chosen = log_p.gather(-1, values.long()[..., None])[..., 0]
-    if values.requires_grad:
+    if values.requires_grad:  # a look-up would pass none to a binary variable
         return chosen + (values - values.detach()) * (log_p[..., 1] - log_p[..., 0])
     return chosen
 

@@ -40,7 +40,6 @@ class ChainRule(nn.Module):
         self.schema, self.network, self.seed, self.effort = schema, network, seed, 1.0
         self.row_width = len(schema) * (1 if schema.is_binary else max(schema.sizes))
         self.register_buffer("sizes", torch.tensor(schema.sizes), persistent=False)
-        self.eval()
 
     def memory(self) -> dict[str, Any]:
         return {"effort": self.effort}
@@ -50,15 +49,15 @@ class ChainRule(nn.Module):
 
     # Complete rows.
 
-    def _score(self, values: Tensor) -> Tensor:
+    def score(self, values: Tensor, dropout: float = 0.0) -> Tensor:
         """log p of the values (rows, variables), in one pass."""
-        return log_conditionals(self.network(values), values).double().sum(dim=1)
+        return log_conditionals(self.network(values, dropout), values).double().sum(dim=1)
 
     def _score_by_chunks(self, values: Tensor) -> Tensor:
-        return by_chunks(self._score, values, self.network.pass_width)
+        return by_chunks(self.score, values, self.network.pass_width)
 
     def log_prob(self, rows: Batch) -> Tensor:
-        return self._score(rows.values) if self.training else self._score_by_chunks(rows.values)
+        return self._score_by_chunks(rows.values)
 
     def sample(self, n: int, generator: torch.Generator) -> Tensor:
         nothing = self.sizes.new_zeros(1, len(self.sizes), dtype=torch.int16).expand(n, -1)

@@ -92,9 +92,9 @@ class ImageNetwork(Network):
     neighbours: Tensor  # (pixels, inputs): places in the flat image; one past its end is outside
     is_left: Tensor  # (inputs, context) of a line: where `left_weights` go
 
-    def __init__(self, sizes: ImageSizes, dropout: float) -> None:
+    def __init__(self, sizes: ImageSizes) -> None:
         super().__init__()
-        self.sizes, self.dropout = sizes, dropout
+        self.sizes = sizes
         for name, shape in sizes.shapes.items():
             self.register_parameter(name, nn.Parameter(torch.zeros(shape)))
 
@@ -136,9 +136,9 @@ class ImageNetwork(Network):
         matrix = self.left_weights.new_zeros(self.is_left.shape)
         return matrix.masked_scatter(self.is_left, self.left_weights)
 
-    def context_from_above(self, sums: Tensor) -> Tensor:
+    def context_from_above(self, sums: Tensor, dropout: float = 0.0) -> Tensor:
         """(..., width · context), from the running sums with their bias."""
-        hidden = functional.dropout(sums.relu(), self.dropout, self.training)
+        hidden = functional.dropout(sums.relu(), dropout)
         hidden = functional.linear(hidden, self.hidden_weights.T, self.hidden_bias).relu()
         return hidden @ self.context_weights
 
@@ -152,7 +152,7 @@ class ImageNetwork(Network):
             units = units.addcmul(gate, functional.linear(units, weights.T, bias))
         return (units.relu() @ self.output_weights).float() + self.output_bias
 
-    def forward(self, values: Tensor) -> Tensor:
+    def forward(self, values: Tensor, dropout: float = 0.0) -> Tensor:
         height, width, device = self.sizes.height, self.sizes.width, values.device.type
         inputs = self.encode(values).flatten(1)
         if torch.is_autocast_enabled(device):  # before the copies for each neighbour are made
@@ -160,7 +160,7 @@ class ImageNetwork(Network):
         lines = inputs.unflatten(1, (height, -1))  # (rows, height, width · columns)
         steps = lines.transpose(0, 1)[:-1] @ self.above_weights.unflatten(0, (height - 1, -1))
         sums = functional.pad(steps, (0, 0, 0, 0, 1, 0)).cumsum(dim=0)  # (height, rows, hidden)
-        above = self.context_from_above(sums + self.above_bias[:, None].to(sums.dtype))
+        above = self.context_from_above(sums + self.above_bias[:, None].to(sums.dtype), dropout)
         context = lines @ self.left_matrix() + above.transpose(0, 1)
         patches = functional.pad(inputs, (0, 1)).index_select(1, self.neighbours.flatten())
         return self.shared_layers(

@@ -31,9 +31,9 @@ class Made(Network):
     slots: Tensor  # (variables, values): each logit's column; past the last come 0 and -∞
     degrees: Tensor  # (hidden,), rising
 
-    def __init__(self, sizes: Sequence[int], n_hidden: int, n_direct: int, dropout: float) -> None:
+    def __init__(self, sizes: Sequence[int], n_hidden: int, n_direct: int) -> None:
         super().__init__()
-        self.sizes, self.dropout = sizes, dropout
+        self.sizes = sizes
         counts = torch.tensor([n_columns(size) for size in sizes])
         width, n_variables = int(counts.sum()), len(sizes)
         self.is_binary = width == n_variables
@@ -86,11 +86,11 @@ class Made(Network):
         ones = (values == self.codes).float()
         return ones + (values - values.detach()).float() if values.requires_grad else ones
 
-    def forward(self, values: Tensor) -> Tensor:
+    def forward(self, values: Tensor, dropout: float = 0.0) -> Tensor:
         inputs = self.encode(values) - self.means
         reading = self.hidden_weights * self.reads
         hidden = functional.linear(inputs, reading, self.hidden_bias).relu()
-        hidden = functional.dropout(hidden, self.dropout, self.training)
+        hidden = functional.dropout(hidden, dropout)
         logits = self.bias + hidden @ (self.hidden_weights - reading)
         if len(self.direct_weights):
             logits = logits + inputs @ self.direct_matrix()
@@ -111,7 +111,9 @@ class _MadeCursor(Cursor):
         columns, order = made.steps.argsort(stable=True), made.order.tolist()
         self.bias, self.means = made.bias[columns], made.means[columns]
         self.hidden_bias, self.weights = made.hidden_bias, made.hidden_weights[:, columns]
-        self.direct = made.direct_matrix()[columns][:, columns] if len(made.direct_weights) else None
+        self.direct = (
+            made.direct_matrix()[columns][:, columns] if len(made.direct_weights) else None
+        )
         self.starts = [0, *accumulate(n_columns(made.sizes[variable]) for variable in order)]
         steps = torch.arange(len(order) + 1, device=columns.device)
         self.n_ready = torch.searchsorted(made.degrees, steps, right=True).tolist()

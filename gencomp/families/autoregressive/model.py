@@ -43,7 +43,7 @@ class Autoregressive(Model[AutoregressiveOptions]):
     def search(self, problem: Problem) -> list[dict[str, Any]]:
         if self.resolve(problem).n_channels:
             return [{}]
-        lighter, heavier = {"l1_penalty": 0.3, "dropout": 0.1}, {"l1_penalty": 3.0, "dropout": 0.5}
+        lighter, heavier = {"l1_penalty": 0.5}, {"l1_penalty": 6.0}
         return [{}, lighter, heavier, {"order": "entropy"}]
 
     def build(self) -> ChainRule:
@@ -51,12 +51,12 @@ class Autoregressive(Model[AutoregressiveOptions]):
         if options.n_channels:
             sizes = _image_sizes(schema, options, options.n_channels, options.n_hidden)
             require_room(self.name, sizes.n_parameters)
-            return ChainRule(schema, ImageNetwork(sizes, options.dropout), self.seed)
+            return ChainRule(schema, ImageNetwork(sizes), self.seed)
         width = sum(map(n_columns, schema.sizes))
         require_room(self.name, options.n_direct + options.n_hidden * (width + 1) + width)
         if options.n_direct or options.order == "dependence":
             require_memory(BYTES_A_PAIR * width**2, f"Pairing {width:,} values")
-        made = Made(schema.sizes, options.n_hidden, options.n_direct, options.dropout)
+        made = Made(schema.sizes, options.n_hidden, options.n_direct)
         return ChainRule(schema, made, self.seed)
 
     def start(self, rows: Batch) -> ChainRule:
@@ -86,8 +86,8 @@ def _for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
         "n_hidden": n_hidden,
         "n_direct": min(most, max(0, spare - n_hidden * (width + 1))),
         "order": "dependence" if is_paired else "given",
-        "l1_penalty": 1.0,
-        "l2_penalty": 1.0,
+        "l1_penalty": 2.0,
+        "l2_penalty": 3.0,
         "dropout": ramp(max(1, n_hidden), (16, 256), 0.0, 0.3),
     }
 
@@ -103,11 +103,15 @@ def _for_images(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
                 "with the same values; give an image_shape."
             )
         return None
-    wants_made = given & {"n_direct", "order"} or ("n_hidden" in given and not asked.n_hidden)
+    wants_made = (
+        asked.n_direct
+        or ("n_hidden" in given and not asked.n_hidden)
+        or ("order" in given and asked.order != "given")
+    )
     suited = 4 * round(ramp(problem.ceiling, (2000, 500_000), 2, 12))
     n_channels = asked.unless_set("n_channels", 0 if wants_made else suited)
-    if n_channels and wants_made and (asked.n_direct or "n_hidden" in given and not asked.n_hidden):
-        raise InputError("With model.n_channels, n_hidden must be positive and n_direct 0.")
+    if n_channels and wants_made:
+        raise InputError("n_hidden=0, n_direct and order are MADE's; set model.n_channels=0.")
 
     def count(n_hidden: int) -> int:
         return _image_sizes(schema, asked, n_channels, n_hidden).n_parameters
@@ -115,10 +119,11 @@ def _for_images(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
     n_hidden = bisect_right(range(1, math.isqrt(problem.ceiling)), problem.ceiling, key=count)
     if not n_channels or not (n_hidden or "n_channels" in given):
         return None
-    return problem.batching(min(3000, max(1000, problem.n_rows // 18)), 128) | {
+    return problem.batching(min(3000, max(1000, problem.n_rows // 22)), 128) | {
         "n_channels": n_channels,
         "n_hidden": max(1, n_hidden),
         "order": "given",
+        "learning_rate": 0.015,
         "weight_decay": 0.2,
         "dropout": ramp(max(1, n_hidden), (16, 256), 0.0, 0.2),
     }

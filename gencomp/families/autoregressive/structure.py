@@ -27,7 +27,9 @@ def initialise(made: Made, rows: Batch, order: Order, generator: torch.Generator
         if order == "dependence":
             made.order.copy_(_spanning_order(strengths))
         steps, variables = made.steps, made.variables
-        scores = strengths[variables][:, variables].masked_fill_(steps[:, None] >= steps, -torch.inf)
+        scores = strengths[variables][:, variables].masked_fill_(
+            steps[:, None] >= steps, -torch.inf
+        )
         strongest = scores.flatten().argsort(descending=True, stable=True)[:n_direct]
         made.direct_places.copy_(strongest.sort().values)
 

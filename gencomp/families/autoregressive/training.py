@@ -1,6 +1,5 @@
 """Penalised maximum likelihood, by stochastic EM where rows have gaps."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -37,18 +36,15 @@ class Penalised(Autograd):
             groups, self.learning_rate, (0.9, 0.99), weight_decay=self.weight_decay, fused=True
         )
 
-    def step(self, model: Any, batch: Batch) -> Tensor:
+    def score(self, model: Any, batch: Batch) -> Tensor:
         """Gaps are drawn from the model: the gradient is then on average that of the observed."""
-        distribution = model.distribution.eval()
+        distribution, values = model.distribution, batch.values
         if batch.has_gaps:
             n = max(FEWEST_PARTICLES, int(SHARE_OF_PARTICLES * distribution.n_particles))
-            drawn = distribution.draw(batch, stream(model.seed, "gaps", model.global_step), n)
-            batch = replace(batch, values=drawn, observed=None)
-        distribution.train()
+            values = distribution.draw(batch, stream(model.seed, "gaps", model.global_step), n)
         with torch.autocast(model.device.type, torch.bfloat16, enabled=self.is_mixed):
-            loss = super().step(model, batch)
-        distribution.eval()  # a callback may query it
-        return loss
+            scores: Tensor = distribution.score(values, model.options.dropout)
+        return scores
 
     @torch.no_grad()
     def on_before_optimizer_step(self, trainer: Any, model: Any, optimizer: Any) -> None:
