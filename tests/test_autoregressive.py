@@ -11,11 +11,13 @@ from scipy import optimize, special, stats
 
 import gencomp
 from gencomp import InputError
+from gencomp.callbacks import resume
 from gencomp.data.given import as_splits
 from gencomp.families.autoregressive import training
 from gencomp.families.autoregressive.model import Autoregressive
 from gencomp.families.autoregressive.optimizer import orthogonalised
 from gencomp.models.recipes import Recipe
+from gencomp.models.training import train
 from gencomp.rows.schema import Schema
 
 MIXED, ORDERS = (3, 2, 4, 2, 3), ("dependence", "entropy", "given", "random")
@@ -275,7 +277,7 @@ def test_images_are_learnt_in_either_precision_and_scored_in_float32(mixed, monk
     monkeypatch.setattr(training, "has_bfloat16", lambda device: True)
     centres = clustered_rows(600, 9, noise=0)
     images = clustered_rows(600, 9, noise=0.05)
-    options = {"n_channels": 8, "n_hidden": 8, "epochs": 25, "learning_rate": 0.05}
+    options = {"n_channels": 16, "n_hidden": 16, "epochs": 50, "learning_rate": 0.05}
     model = fit(images.view(-1, 3, 3), **options, batch_size=150, mixed_precision=mixed)
     flips = (images[:, None] != centres.unique(dim=0)).sum(dim=2).double()
     truth = (0.05**flips * 0.95 ** (9 - flips)).mean(dim=1).log().mean()
@@ -283,6 +285,24 @@ def test_images_are_learnt_in_either_precision_and_scored_in_float32(mixed, monk
     assert float(model.log_prob(every_row((2,) * 9)).exp().sum()) == pytest.approx(1, abs=1e-5)
     gencomp.save(model, tmp_path)
     assert torch.equal(gencomp.load(tmp_path).sample(9), model.sample(9))
+
+
+def test_the_image_network_resumes_bit_identical(tmp_path, monkeypatch):
+    data = as_splits(hide(clustered_rows(40, 9), 0.2).view(-1, 3, 3))
+    whole, first, resumed = (Autoregressive(**SHARED, epochs=4, dropout=0.2) for _ in range(3))
+    for model in (whole, first, resumed):
+        model.prepare(data)
+    monkeypatch.setattr(resume, "SECONDS_BETWEEN_SAVES", 0)
+    train(whole, data, accelerator="cpu")
+    train(first, data, tmp_path / "last.ckpt", accelerator="cpu", max_epochs=2)
+    train(resumed, data, tmp_path / "last.ckpt", accelerator="cpu")
+    assert all(map(torch.equal, resumed.parameters(), whole.parameters()))
+    assert not torch.equal(first.network.hidden_weights, whole.network.hidden_weights)
+
+
+def test_a_very_wide_table_is_not_paired():
+    options = prepared(np.zeros((2, 5000)), (2,) * 5000, budget=50_000).options
+    assert (options.n_hidden, options.n_direct, options.order) == (8, 0, "given")
 
 
 def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(generator):

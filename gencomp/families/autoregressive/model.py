@@ -78,7 +78,7 @@ def _for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
     if asked.n_direct > most:
         raise InputError(f"model.n_direct={asked.n_direct}: these variables allow {most}.")
     is_paired, spare = width <= WIDEST_PAIRED, max(0, problem.ceiling - width)
-    most *= is_paired or "n_hidden" in asked.model_fields_set
+    most *= is_paired or _is_linear(asked)
     reserved = asked.unless_set("n_direct", min(most, int(DIRECT_SHARE * spare)))
     affordable = max(0, spare - reserved) // (width + 1) if problem.n_variables > 1 else 0
     n_hidden = asked.unless_set("n_hidden", affordable)
@@ -103,11 +103,8 @@ def _for_images(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
                 "with the same values; give an image_shape."
             )
         return None
-    wants_made = (
-        asked.n_direct
-        or ("n_hidden" in given and not asked.n_hidden)
-        or ("order" in given and asked.order != "given")
-    )
+    is_reordered = "order" in given and asked.order != "given"
+    wants_made = asked.n_direct or is_reordered or _is_linear(asked)
     suited = 4 * round(ramp(problem.ceiling, (2000, 500_000), 2, 12))
     n_channels = asked.unless_set("n_channels", 0 if wants_made else suited)
     if n_channels and wants_made:
@@ -127,6 +124,10 @@ def _for_images(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
         "weight_decay": 0.2,
         "dropout": ramp(max(1, n_hidden), (16, 256), 0.0, 0.2),
     }
+
+
+def _is_linear(asked: AutoregressiveOptions) -> bool:
+    return "n_hidden" in asked.model_fields_set and not asked.n_hidden
 
 
 def _image_sizes(

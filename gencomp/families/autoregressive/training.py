@@ -23,12 +23,16 @@ def has_bfloat16(device: torch.device) -> bool:
 class Penalised(Autograd):
     validations = 10
 
+    def on_train_start(self, trainer: Any, model: Any) -> None:
+        super().on_train_start(trainer, model)
+        self.n_rows = len(trainer.datamodule.train)
+        self.is_mixed = _is_mixed(model)
+
     def adam(self, model: Any) -> torch.optim.Optimizer:
         network = model.distribution.network
-        self.is_mixed = model.options.mixed_precision and has_bfloat16(model.device)
         matrices, weights = network.matrices(), network.weights()
         groups: list[dict[str, Any]] = [
-            {"params": matrices, "muon": torch.bfloat16 if self.is_mixed else torch.float32},
+            {"params": matrices, "muon": torch.bfloat16 if _is_mixed(model) else torch.float32},
             {"params": _without(weights, matrices)},
             {"params": _without(list(network.parameters()), weights), "weight_decay": 0.0},
         ]
@@ -48,12 +52,16 @@ class Penalised(Autograd):
 
     @torch.no_grad()
     def on_before_optimizer_step(self, trainer: Any, model: Any, optimizer: Any) -> None:
-        options, n_rows = model.options, len(trainer.datamodule.train)
+        options = model.options
         for weights in model.distribution.network.weights():
             if options.l1_penalty and weights.numel():
-                weights.grad.add_(weights.sign(), alpha=options.l1_penalty / n_rows)
+                weights.grad.add_(weights.sign(), alpha=options.l1_penalty / self.n_rows)
             if options.l2_penalty and weights.numel():
-                weights.grad.add_(weights, alpha=options.l2_penalty / n_rows)
+                weights.grad.add_(weights, alpha=options.l2_penalty / self.n_rows)
+
+
+def _is_mixed(model: Any) -> bool:
+    return bool(model.options.mixed_precision) and has_bfloat16(model.device)
 
 
 def _without(parameters: list[Tensor], others: list[Tensor]) -> list[Tensor]:
