@@ -21,7 +21,7 @@ from gencomp.rows.schema import Schema
 
 PARTS = ("train", "valid", "test")
 ALIGNMENT_BUDGET = 707_664
-L2_PENALTIES = (2, 5, 10, 20)
+L2_PENALTIES = (0.5, 1, 2, 5, 10, 20)
 
 
 def read(name):
@@ -63,17 +63,16 @@ def select(title, candidates, data, test, budget=None):
     return model
 
 
-def measure(name):
+def measure(name, epochs):
     train, validation, test = read(name)
     title, n_values = Path(name).name, int(train.max()) + 1
+    schema, budget = None, None
     if n_values > 2:  # every site may take every letter
         schema, budget = Schema.of_sizes([n_values] * train.shape[1]), ALIGNMENT_BUDGET
-    else:
-        schema, budget = None, None
     data = as_splits(train, validation=validation, schema=schema)
     unfitted = Autoregressive()
     candidates = unfitted.search(unfitted.problem(data, Recipe.named("tuned"), budget))
-    model = select(title, candidates, data, test, budget)
+    model = select(title, [own | {"epochs": epochs} for own in candidates], data, test, budget)
     if n_values > 2:
         linear = [
             {"n_hidden": 0, "l1_penalty": 0, "l2_penalty": penalty, "order": order}
@@ -89,5 +88,7 @@ def measure(name):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="+", help="fashion, mnist, or a path")
-    for name in parser.parse_args().data:
-        measure(name)
+    parser.add_argument("--epochs", type=int, help="instead of the default length")
+    arguments = parser.parse_args()
+    for name in arguments.data:
+        measure(name, arguments.epochs)
