@@ -21,7 +21,7 @@ from gencomp.rows.schema import Schema
 
 PARTS = ("train", "valid", "test")
 ALIGNMENT_BUDGET = 707_664
-L2_PENALTIES = (0.5, 1, 2, 5, 10, 20)
+L2_PENALTIES = (0.2, 0.5, 1, 2, 5, 10, 20)
 
 
 def read(name):
