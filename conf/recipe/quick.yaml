@@ -17,6 +17,9 @@ presets:
     rbm: &machine {updates: 1200, largest_batch: 256, k: 4, learning_rate: 0.012, balancing_rounds: 3}
     bm: *machine
     module: {updates: 600}
+    autoregressive: {updates: 400}
   images:
     spn: &shallow {updates: 100, largest_batch: 1024}
     rat_spn: *shallow
+    autoregressive:
+      {updates: 300, n_hidden: 64, n_channels: 16, n_layers: 1, radius: 2, learning_rate: 0.04, dropout: 0}

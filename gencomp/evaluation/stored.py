@@ -39,7 +39,8 @@ def is_trusted(result: dict[str, Any]) -> bool:
 def remarks(result: dict[str, Any]) -> list[str]:
     """What speaks against a model's figure, other than its log Z, and what it cannot do."""
     test, cannot = main_score(result), " or ".join(result.get("cannot", ()))
-    texts = (test.get("failure"), test.get("caveat"), cannot and f"it cannot {cannot}")
+    error = test.get("sampling_error") and f"sampling adds an error of {test['sampling_error']:.2g}"
+    texts = (error, test.get("failure"), test.get("caveat"), cannot and f"it cannot {cannot}")
     return [text for text in texts if text]
 
 

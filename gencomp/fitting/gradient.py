@@ -36,12 +36,15 @@ class Autograd(Fitting):
     def __init__(self, learning_rate: float = 0.01, weight_decay: float = 0.0) -> None:
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
 
+    def adam(self, model: Any) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(
+            model.parameters(), self.learning_rate, weight_decay=self.weight_decay
+        )
+
     def optimizer(self, model: Any) -> Any:
         if hasattr(model.distribution, "configure_optimizers"):
             return model.distribution.configure_optimizers()
-        adam = torch.optim.AdamW(
-            model.parameters(), self.learning_rate, weight_decay=self.weight_decay
-        )
+        adam = self.adam(model)
         n_batches = len(model.trainer.datamodule.train_dataloader())
         schedule = LambdaLR(adam, lambda step: _decay(step, model, n_batches))
         return {"optimizer": adam, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
@@ -49,11 +52,15 @@ class Autograd(Fitting):
     def on_fit_start(self, trainer: Any, model: Any) -> None:
         model.train()
 
-    def step(self, model: Any, batch: Batch) -> Tensor:
+    def score(self, model: Any, batch: Batch) -> Tensor:
         distribution = model.distribution
         score = distribution.marginal_log_prob if batch.has_gaps else distribution.log_prob
+        scores: Tensor = score(batch)
+        return scores
+
+    def step(self, model: Any, batch: Batch) -> Tensor:
         with seeded_globally(model.device, model.seed, "update", model.global_step):  # dropout
-            scores: Tensor = score(batch)
+            scores = self.score(model, batch)
         weights = batch.weights
         log_likelihood = scores.mean() if weights is None else scores @ weights / weights.sum()
         if not log_likelihood.isfinite():

@@ -18,6 +18,7 @@ class Standing:
     log_z: LogPartition | None = None
     failure: str | None = None  # a check that it failed, other than those of log Z
     caveat: str | None = None  # a check that could not be made
+    error: float = 0.0  # the standard error of the mean figure that comes from sampling
 
     @property
     def trusted(self) -> bool:
@@ -25,7 +26,8 @@ class Standing:
 
     def __str__(self) -> str:
         log_z = self.log_z if self.kind != "exact" else None
-        remarks = (log_z, self.failure and f"UNTRUSTED: {self.failure}", self.caveat)
+        error = self.error and f"sampling error {self.error:.2g}"
+        remarks = (log_z, error, self.failure and f"UNTRUSTED: {self.failure}", self.caveat)
         return "; ".join(str(part) for part in (self.kind, *remarks) if part)
 
 
@@ -66,7 +68,8 @@ class Likelihood:
 
     def record(self) -> dict[str, Any]:
         error = self.standard_error if len(self.rows) > 1 else None
-        remarks = {"failure": self.standing.failure, "caveat": self.standing.caveat}
+        remarks: dict[str, Any] = {"failure": self.standing.failure, "caveat": self.standing.caveat}
+        remarks["sampling_error"] = self.standing.error
         record = {"log_likelihood": self.mean, "standard_error": error, "kind": self.kind}
         return record | {key: text for key, text in remarks.items() if text}
 

@@ -122,7 +122,8 @@ class Model(LightningModule, Generic[Options]):
 
     @effort.setter
     def effort(self, effort: float) -> None:
-        if self.can(capabilities.Normaliser):
+        self.require_fitted()
+        if hasattr(self.distribution, "effort"):
             self.distribution.effort = float(effort)
 
     def can(self, capability: type) -> bool:
