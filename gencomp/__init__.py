@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gencomp.families.rat_spn.model import RATSPN
     from gencomp.families.rbm.model import RBM
     from gencomp.families.spn.model import SPN
+    from gencomp.families.tree.model import Tree
     from gencomp.jobs.rank import rank
     from gencomp.reporting.catalogue import results
 
@@ -45,14 +46,15 @@ _HOMES = {
     "families.rat_spn.model": ["RATSPN"],
     "families.rbm.model": ["RBM"],
     "families.spn.model": ["SPN"],
+    "families.tree.model": ["Tree"],
     "jobs.rank": ["rank"],
     "reporting.catalogue": ["results"],
     "common.settings": ["InputError"],
 }
 __all__ = [
     "BM", "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent",
-    "InputError", "Leaves", "Mixture", "Module", "RATClassifier", "Sums", "TableData", "fit",
-    "load", "log_partition", "rank", "results", "save",
+    "InputError", "Leaves", "Mixture", "Module", "RATClassifier", "Sums", "TableData", "Tree",
+    "fit", "load", "log_partition", "rank", "results", "save",
 ]  # fmt: skip
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 from commands import TABLE, results
 from filelock import FileLock
+from test_families import NO_LATENTS
 
 import gencomp
 from gencomp.families import TRAINED_FROM_DATA
@@ -19,7 +20,12 @@ def test_an_image_run_leaves_a_whole_folder(call, model):
     shown = call(f"run {TABLE} model={model} data.image_shape=[2,3] trainer.max_epochs=2")
     (result,), (folder,) = results(), Path("runs").iterdir()
     assert (result["format"], result["model"], result["options"]["epochs"]) == (2, model, 2)
-    assert set(result["completion"]) == {"left", "bottom"} and 0 <= result["reconstruction"] <= 100
+    assert set(result["completion"]) == {"left", "bottom"}
+    assert (
+        result["reconstruction"] is None
+        if model in NO_LATENTS
+        else 0 <= result["reconstruction"] <= 100
+    )
     assert f"{result['test']['log_likelihood']:.2f}" in shown and "exact" in shown
     test = gencomp.TableData("votes.csv", ignore="id", label="party").rows.test
     assert np.array_equal(np.load(folder / "test_scores.npy"), gencomp.load(folder).log_prob(test))

@@ -15,12 +15,13 @@ from gencomp.callbacks import resume
 from gencomp.data.given import as_splits
 from gencomp.data.splits import Parts, Splits
 from gencomp.families import TRAINED_FROM_DATA, family_named
-from gencomp.models.capabilities import Normaliser
+from gencomp.models.capabilities import Normaliser, Reconstruction
 from gencomp.models.training import train
 
 N, BUDGET = 7, 130
 FAMILIES = TRAINED_FROM_DATA
 GENERATIVE = {"rat_classifier": {"ce_weight": 0.0}}
+NO_LATENTS = ("tree",)  # so they have nothing to reconstruct a row from
 VARIANTS = [(name, GENERATIVE.get(name, {})) for name in FAMILIES]
 VARIANTS += [("spn", {"optimizer": "adam", "learning_rate": 0.03}), ("mixture", {"batch_size": 50})]
 ROWS = clustered_rows(400, N)
@@ -112,6 +113,9 @@ def test_any_container_and_any_number_of_rows(model):
         assert torch.equal(model.log_prob(rows), expected)
     assert model.log_prob(ROWS[:0]).shape == (0,)
     assert model.marginals(ROWS[:0]).shape == model.sample(0).shape == (0, N)
+    if model.family in NO_LATENTS:
+        assert not model.can(Reconstruction)
+        return
     means = model.reconstruct(ROWS)
     assert ((means > 0.5) != ROWS).float().mean() < 0.35 and 0 <= means.min() <= means.max() <= 1
 

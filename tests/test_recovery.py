@@ -17,16 +17,21 @@ SPACES = {
 
 
 class TwoClasses:
-    """A latent class model. A real variable is at -5 or +5, so half its values are negative."""
+    """A latent class model. A real variable is at -5 or +5, so half its values are negative.
 
-    def __init__(self, sizes, apart=True):
-        def variable(size, second):
+    If the first variable `tells` the class, this is a tree around it.
+    """
+
+    def __init__(self, sizes, apart=True, tells=False):
+        def variable(size, second, slip=0.15):
             if not size:
                 return stats.norm(10 * second - 5, 1)
-            shares = np.r_[0.85, np.full(size - 1, 0.15 / (size - 1))]
+            shares = np.r_[1 - slip, np.full(size - 1, slip / (size - 1))]
             return stats.rv_discrete(values=(range(size), np.roll(shares, second)))
 
         self.classes = [[variable(size, second) for size in sizes] for second in (0, int(apart))]
+        for second, variables in enumerate(self.classes if tells else ()):
+            variables[0] = variable(sizes[0], second, slip=0)
 
     def sample(self, n, seed):
         rng = np.random.default_rng(seed)
@@ -52,7 +57,7 @@ def test_a_known_distribution_is_recovered(name, space):
         return
     if name == "rat_classifier":
         options = options | {"learn_variance": True}
-    truth = TwoClasses(SPACES[space], apart=name != "independent")
+    truth = TwoClasses(SPACES[space], apart=name != "independent", tells=name == "tree")
     (train, labels), (test, _) = truth.sample(3000, 0), truth.sample(5000, 1)
     kinds = {"space": space, "categorical": [2] if space == "mixed" else None}
     model = gencomp.fit(family(**options), train, labels, recipe="quick", budget=150, **kinds)

@@ -10,8 +10,8 @@ from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
 
 
-class Exact(nn.Module, ABC):
-    """Its variables are independent given its latent states."""
+class Summable(nn.Module, ABC):
+    """It scores and completes rows with gaps, so a sample is the completion of a blank row."""
 
     row_width = 0  # floats that a query holds for each row, if more than one a variable
 
@@ -24,17 +24,10 @@ class Exact(nn.Module, ABC):
         """Of each row's observed values."""
 
     @abstractmethod
-    def reconstruct(self, rows: Batch) -> Tensor:
-        """Each variable's mean under the posterior over the latent states."""
-
-    @abstractmethod
     def draw(self, rows: Batch, generator: torch.Generator) -> Tensor: ...
 
     def marginal_log_prob(self, rows: Batch) -> Tensor:
         return self.log_prob(rows)
-
-    def marginals(self, rows: Batch) -> Tensor:
-        return with_observed(self.reconstruct(rows), rows, self.schema)
 
     def sample(self, n: int, generator: torch.Generator) -> Tensor:
         shape, device = (1, len(self.schema)), next(self.parameters()).device
@@ -45,6 +38,17 @@ class Exact(nn.Module, ABC):
             blanks,
             self.row_width,
         )
+
+
+class Exact(Summable):
+    """Its variables are independent given its latent states."""
+
+    @abstractmethod
+    def reconstruct(self, rows: Batch) -> Tensor:
+        """Each variable's mean under the posterior over the latent states."""
+
+    def marginals(self, rows: Batch) -> Tensor:
+        return with_observed(self.reconstruct(rows), rows, self.schema)
 
 
 def with_observed(means: Tensor, rows: Batch, schema: Schema) -> Tensor:

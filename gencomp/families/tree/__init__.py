@@ -1,0 +1,1 @@
+"""The Chow-Liu tree."""
