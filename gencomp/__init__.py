@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gencomp.families.independent.model import Independent
     from gencomp.families.mixture.model import Mixture
     from gencomp.families.module.model import Module
+    from gencomp.families.pairwise.model import Pairwise
     from gencomp.families.rat_classifier.model import RATClassifier
     from gencomp.families.rat_spn.model import RATSPN
     from gencomp.families.rbm.model import RBM
@@ -42,6 +43,7 @@ _HOMES = {
     "families.independent.model": ["Independent"],
     "families.mixture.model": ["Mixture"],
     "families.module.model": ["Module"],
+    "families.pairwise.model": ["Pairwise"],
     "families.rat_classifier.model": ["RATClassifier"],
     "families.rat_spn.model": ["RATSPN"],
     "families.rbm.model": ["RBM"],
@@ -53,8 +55,8 @@ _HOMES = {
 }
 __all__ = [
     "BM", "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent",
-    "InputError", "Leaves", "Mixture", "Module", "RATClassifier", "Sums", "TableData", "Tree",
-    "fit", "load", "log_partition", "rank", "results", "save",
+    "InputError", "Leaves", "Mixture", "Module", "Pairwise", "RATClassifier", "Sums", "TableData",
+    "Tree", "fit", "load", "log_partition", "rank", "results", "save",
 ]  # fmt: skip
 
 

@@ -21,15 +21,13 @@ def test_an_image_run_leaves_a_whole_folder(call, model):
     (result,), (folder,) = results(), Path("runs").iterdir()
     assert (result["format"], result["model"], result["options"]["epochs"]) == (2, model, 2)
     assert set(result["completion"]) == {"left", "bottom"}
-    assert (
-        result["reconstruction"] is None
-        if model in NO_LATENTS
-        else 0 <= result["reconstruction"] <= 100
-    )
+    reconstructs, error = model not in NO_LATENTS, result["reconstruction"]
+    assert 0 <= error <= 100 if reconstructs else error is None
     assert f"{result['test']['log_likelihood']:.2f}" in shown and "exact" in shown
     test = gencomp.TableData("votes.csv", ignore="id", label="party").rows.test
     assert np.array_equal(np.load(folder / "test_scores.npy"), gencomp.load(folder).log_prob(test))
-    assert len(list(folder.glob("pictures/*.png"))) >= 4 and list(folder.glob("logs/*/metrics.csv"))
+    assert len(list(folder.glob("pictures/*.png"))) >= 3 + reconstructs
+    assert list(folder.glob("logs/*/metrics.csv"))
 
 
 @pytest.mark.filterwarnings("ignore:EM had not converged")

@@ -21,7 +21,7 @@ from gencomp.models.training import train
 N, BUDGET = 7, 130
 FAMILIES = TRAINED_FROM_DATA
 GENERATIVE = {"rat_classifier": {"ce_weight": 0.0}}
-NO_LATENTS = ("tree",)  # so they have nothing to reconstruct a row from
+NO_LATENTS = ("pairwise", "tree")  # so they have nothing to reconstruct a row from
 VARIANTS = [(name, GENERATIVE.get(name, {})) for name in FAMILIES]
 VARIANTS += [("spn", {"optimizer": "adam", "learning_rate": 0.03}), ("mixture", {"batch_size": 50})]
 ROWS = clustered_rows(400, N)

@@ -43,7 +43,8 @@ def test_the_papers_sizes(mnist):
 def test_a_hundred_images_get_small_models_whatever_their_name(mnist):
     few = as_splits(mnist.rows.train[:100], image_shape=(28, 28))
     few.name = "mnist"
-    for name in set(TRAINED_FROM_DATA) - {"rat_classifier"}:
+    # Without a budget, a pairwise model links every pair, and its penalty suits it to the rows.
+    for name in set(TRAINED_FROM_DATA) - {"rat_classifier", "pairwise"}:
         (model := family_named(name)()).prepare(few)
         assert model.n_parameters <= 8 * 785
     assert [resolved(gencomp.Mixture(), data, "paper").alpha for data in (few, mnist)] == [

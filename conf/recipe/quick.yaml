@@ -16,6 +16,7 @@ presets:
     rat_classifier: {updates: 500}
     rbm: &machine {updates: 1200, largest_batch: 256, k: 4, learning_rate: 0.012, balancing_rounds: 3}
     bm: *machine
+    pairwise: {updates: 300, largest_batch: 256, k: 4}
     module: {updates: 600}
   images:
     spn: &shallow {updates: 100, largest_batch: 1024}

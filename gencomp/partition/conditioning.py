@@ -29,7 +29,7 @@ class Effort(NamedTuple):
     @classmethod
     def for_sums(cls, machine: Machine, effort: float) -> "Effort":
         # Weights are noisier where the hidden units cannot be summed out.
-        return cls._scaled(machine, effort, 2 if machine.is_restricted else 4, 500, 0)
+        return cls._scaled(machine, effort, 2 if machine.hidden_links is None else 4, 500, 0)
 
     @classmethod
     def for_hidden_sums(cls, machine: Machine, effort: float) -> "Effort":

@@ -18,7 +18,7 @@ SETTINGS = {
 COLOURS = {
     "independent": "#777777", "mixture": "#E69F00", "spn": "#56B4E9", "rat_spn": "#009E73",
     "deep_spn": "#0072B2", "rat_classifier": "#222222", "rbm": "#D55E00", "bm": "#CC79A7",
-    "tree": "#8C6D31",
+    "tree": "#8C6D31", "pairwise": "#7B3294",
 }  # fmt: skip
 OTHER_COLOURS = ["#332288", "#882255", "#117733", "#999933", "#661100", "#44AA99", "#AA4499"]
 MARKERS: dict[str, dict[str, Any]] = {

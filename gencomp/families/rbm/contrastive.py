@@ -11,7 +11,7 @@ from gencomp.callbacks.ais import AnnealedImportanceSampling
 from gencomp.callbacks.balancing import BalanceModes
 from gencomp.common.chunks import spread
 from gencomp.common.memory import require_memory
-from gencomp.families.rbm.distribution import RestrictedMachine
+from gencomp.families.rbm.distribution import RestrictedMachine, Unnormalised
 from gencomp.families.rbm.options import RBMOptions
 from gencomp.fitting.base import VALIDATION
 from gencomp.fitting.gradient import HandGradient
@@ -78,6 +78,15 @@ def completed(sampler: Sampler, rows: Batch, rates: Tensor, generator: torch.Gen
     states = sampler.machine.states_for(guess, generator)
     swept = sampler.run(states, generator, IMPUTING_SWEEPS, held=rows.observed)
     return sampler.machine.visible_of(swept.states)
+
+
+def rough_validation(
+    distribution: Unnormalised, rows: Batch, log_z: float | None
+) -> dict[str, float]:
+    if log_z is None:
+        return {}
+    rows = spread(rows, 256 if rows.has_gaps else 2048)
+    return {VALIDATION: rows.mean(distribution.log_sums(rows, effort=0.1)) - log_z}
 
 
 class ContrastiveDivergence(HandGradient):
@@ -156,11 +165,7 @@ class ContrastiveDivergence(HandGradient):
             nn.utils.clip_grad_norm_(distribution.parameters(), options.clip_norm)
 
     def validate(self, model: Any, rows: Batch) -> dict[str, float]:
-        if self.annealing.log_z is None:
-            return {}
-        rows = spread(rows, 256 if rows.has_gaps else 2048)
-        log_sums = model.distribution.log_sums(rows, effort=0.1)
-        return {VALIDATION: rows.mean(log_sums) - self.annealing.log_z}
+        return rough_validation(model.distribution, rows, self.annealing.log_z)
 
 
 def _shift_biases(machine: Machine, centres: Tensor, sign: int) -> None:

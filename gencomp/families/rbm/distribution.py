@@ -1,5 +1,6 @@
 """A distribution whose normaliser is unknown: a kept log Z, and queries by sampling."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -63,8 +64,8 @@ def given_machine(weights: Any, visible_bias: Any, hidden_bias: Any) -> Machine:
     return machine
 
 
-class RestrictedMachine(nn.Module):
-    """p(v) = exp(-F(v)) / Z.
+class Unnormalised(nn.Module, ABC):
+    """p(v) = exp(-F(v)) / Z, for any `machine`.
 
     An answer depends on the weights, the chains, `seed`, `effort` and the kept `log_z`, and all of
     these are saved. Without a log Z the first score estimates one, never from the rows it scores.
@@ -73,20 +74,12 @@ class RestrictedMachine(nn.Module):
     takes_weights = True
     chains: Tensor  # (chains, state width), persistent
     visible_rates: Tensor  # of the training rows
-    hidden_rates: Tensor  # likewise, as a running mean
 
-    def __init__(self, schema: Schema, n_hidden: int, seed: int, n_chains: int = 0) -> None:
+    def __init__(self, schema: Schema, seed: int, n_chains: int) -> None:
         super().__init__()
-        self.layer = units_of(schema.sizes)
-        n_visible = self.layer.n_units
-        require_room("machine", n_visible * n_hidden + n_visible + n_hidden)
-        self.schema, self.seed, self.effort, self.row_width = schema, seed, 1.0, n_hidden
-        self.weights = nn.Parameter(torch.empty(n_visible, n_hidden), requires_grad=False)
-        self.visible_bias = nn.Parameter(torch.empty(n_visible), requires_grad=False)
-        self.hidden_bias = nn.Parameter(torch.empty(n_hidden), requires_grad=False)
-        self.register_buffer("chains", torch.empty(n_chains, n_visible))
-        self.register_buffer("visible_rates", torch.full((n_visible,), 0.5))
-        self.register_buffer("hidden_rates", torch.full((n_hidden,), 0.5))
+        self.schema, self.seed, self.effort, self.layer = schema, seed, 1.0, units_of(schema.sizes)
+        self.register_buffer("chains", torch.empty(n_chains, self.layer.n_units))
+        self.register_buffer("visible_rates", torch.full((self.layer.n_units,), 0.5))
         self.training_rows: Batch | None = None  # for the checks on log Z; a file never holds them
         self._estimate: dict[str, Any] | None = None
         self._derived: _Derived | None = None
@@ -95,32 +88,18 @@ class RestrictedMachine(nn.Module):
         return super().__getstate__() | {"_derived": None, "training_rows": None}
 
     @property
-    def machine(self) -> Machine:
-        tensors = (self.weights.detach(), self.visible_bias.detach(), self.hidden_bias.detach())
-        return Machine(*tensors, visible_sizes=None if self.layer.is_binary else self.layer.sizes)
+    @abstractmethod
+    def machine(self) -> Machine: ...
 
     @property
-    def couplings(self) -> list[Tensor]:
-        """The parameters other than biases."""
-        return [self.weights]
-
-    def couplings_of(self, machine: Machine) -> list[Tensor]:
-        """A machine's tensors in the form of `couplings`."""
-        return [machine.weights]
-
-    def set_biases(self, biases: Base) -> None:
-        self.visible_bias.copy_(biases.visible_bias)
-        self.hidden_bias.copy_(biases.hidden_bias)
-
-    def set_machine(self, machine: Machine) -> None:
-        self.set_biases(machine.biases)
-        for parameter, values in zip(self.couplings, self.couplings_of(machine), strict=True):
-            parameter.copy_(values)
+    def n_weights(self) -> int:
+        """What the length of annealing for samples grows with."""
+        return self.machine.weights.numel()
 
     @property
     def chain_rows(self) -> Tensor:
         """The visible units of the persistent chains."""
-        return self.chains[:, : len(self.weights)].to(torch.uint8)
+        return self.chains[:, : self.layer.n_units].to(torch.uint8)
 
     @property
     def derived(self) -> _Derived:
@@ -215,33 +194,15 @@ class RestrictedMachine(nn.Module):
     def marginals(self, rows: Batch) -> Tensor:
         return self._by_value(self._unit_means(rows))
 
-    def hidden_means(self, rows: Batch) -> Tensor:
-        return self.machine.mean_field(self._unit_means(rows)).sigmoid()
-
-    def reconstruct(self, rows: Batch) -> Tensor:
-        machine, visible = self.machine, self._unit_means(rows)
-        hidden = machine.mean_field(visible).sigmoid()
-        return self._by_value(self.layer.means(machine.transposed().mean_field(hidden, visible)))
-
     def draw(self, rows: Batch, generator: torch.Generator) -> Tensor:
         budget, known = Effort.for_sums(self.machine, self.effort), self.layer.states(rows.values)
         states = self._anneal(Conditioned.draw, rows, known.float(), budget, generator)
         return self.layer.codes(states).float()
 
     def sample(self, n: int, generator: torch.Generator) -> Tensor:
-        steps = round(self.effort * min(3000, 300 + self.weights.numel() // 100))
+        steps = round(self.effort * min(3000, 300 + self.n_weights // 100))
         states = mixed_samples(self.machine, self.route, n, max(steps, 20), generator)
         return self.layer.codes(states).float()
-
-    def sweep(self, rows: Batch, sweeps: int, generator: torch.Generator) -> Tensor:
-        sampler = self.derived.sampler
-        start = sampler.machine.states_for(self.layer.states(rows.values), generator)
-        visible = sampler.machine.visible_of(sampler.run(start, generator, sweeps).states)
-        return visible if self.layer.is_binary else self.layer.codes(visible).float()
-
-    def filters(self) -> Tensor:
-        weights = self.weights.T[self.weights.norm(dim=0).argsort(descending=True)]
-        return 0.5 + 0.5 * weights / weights.abs().amax(dim=1, keepdim=True).clamp(min=1e-9)
 
     def _anneal(
         self,
@@ -259,6 +220,62 @@ class RestrictedMachine(nn.Module):
             answers[incomplete] = by_chunks(
                 lambda part: question(Conditioned(machine, route, part, effort, source)),
                 rows[incomplete],
-                effort.chains * max(self.weights.shape),
+                effort.chains * max(machine.weights.shape),
             )
         return answers
+
+
+class RestrictedMachine(Unnormalised):
+    """A machine with a layer of hidden units."""
+
+    hidden_rates: Tensor  # of the training rows, as a running mean
+
+    def __init__(self, schema: Schema, n_hidden: int, seed: int, n_chains: int = 0) -> None:
+        super().__init__(schema, seed, n_chains)
+        n_visible, self.row_width = self.layer.n_units, n_hidden
+        require_room("machine", n_visible * n_hidden + n_visible + n_hidden)
+        self.weights = nn.Parameter(torch.empty(n_visible, n_hidden), requires_grad=False)
+        self.visible_bias = nn.Parameter(torch.empty(n_visible), requires_grad=False)
+        self.hidden_bias = nn.Parameter(torch.empty(n_hidden), requires_grad=False)
+        self.register_buffer("hidden_rates", torch.full((n_hidden,), 0.5))
+
+    @property
+    def machine(self) -> Machine:
+        tensors = (self.weights.detach(), self.visible_bias.detach(), self.hidden_bias.detach())
+        return Machine(*tensors, visible_sizes=None if self.layer.is_binary else self.layer.sizes)
+
+    @property
+    def couplings(self) -> list[Tensor]:
+        """The parameters other than biases."""
+        return [self.weights]
+
+    def couplings_of(self, machine: Machine) -> list[Tensor]:
+        """A machine's tensors in the form of `couplings`."""
+        return [machine.weights]
+
+    def set_biases(self, biases: Base) -> None:
+        self.visible_bias.copy_(biases.visible_bias)
+        self.hidden_bias.copy_(biases.hidden_bias)
+
+    def set_machine(self, machine: Machine) -> None:
+        self.set_biases(machine.biases)
+        for parameter, values in zip(self.couplings, self.couplings_of(machine), strict=True):
+            parameter.copy_(values)
+
+    def hidden_means(self, rows: Batch) -> Tensor:
+        return self.machine.mean_field(self._unit_means(rows)).sigmoid()
+
+    def reconstruct(self, rows: Batch) -> Tensor:
+        machine, visible = self.machine, self._unit_means(rows)
+        hidden = machine.mean_field(visible).sigmoid()
+        return self._by_value(self.layer.means(machine.transposed().mean_field(hidden, visible)))
+
+    def sweep(self, rows: Batch, sweeps: int, generator: torch.Generator) -> Tensor:
+        sampler = self.derived.sampler
+        start = sampler.machine.states_for(self.layer.states(rows.values), generator)
+        visible = sampler.machine.visible_of(sampler.run(start, generator, sweeps).states)
+        return visible if self.layer.is_binary else self.layer.codes(visible).float()
+
+    def filters(self) -> Tensor:
+        weights = self.weights.T[self.weights.norm(dim=0).argsort(descending=True)]
+        return 0.5 + 0.5 * weights / weights.abs().amax(dim=1, keepdim=True).clamp(min=1e-9)

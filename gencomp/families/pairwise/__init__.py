@@ -1,0 +1,1 @@
+"""The fully visible Boltzmann machine: Ising and Potts models."""
