@@ -4,9 +4,9 @@ BIN := $(VENV)/bin
 
 .PHONY: compare test lint
 
-# Without bm, which would double the time and needs longer training to be trusted.
+# Without bm and pairwise, which would more than double the time.
 compare: $(VENV)/installed
-	$(BIN)/python -m gencomp.compare data=fashion recipe=quick 'models=[independent,mixture,spn,deep_spn,rbm]'
+	$(BIN)/python -m gencomp.compare data=fashion recipe=quick 'models=[independent,tree,mixture,spn,deep_spn,autoregressive,rbm]'
 
 test: $(VENV)/installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile

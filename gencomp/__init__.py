@@ -10,16 +10,19 @@ if TYPE_CHECKING:
     from gencomp.common.settings import InputError
     from gencomp.data.images import BinarizedMNIST
     from gencomp.data.table_data import TableData
+    from gencomp.families.autoregressive.model import Autoregressive
     from gencomp.families.bm.model import BM
     from gencomp.families.circuit.model import Circuit
     from gencomp.families.deep_spn.model import DeepSPN
     from gencomp.families.independent.model import Independent
     from gencomp.families.mixture.model import Mixture
     from gencomp.families.module.model import Module
+    from gencomp.families.pairwise.model import Pairwise
     from gencomp.families.rat_classifier.model import RATClassifier
     from gencomp.families.rat_spn.model import RATSPN
     from gencomp.families.rbm.model import RBM
     from gencomp.families.spn.model import SPN
+    from gencomp.families.tree.model import Tree
     from gencomp.jobs.rank import rank
     from gencomp.reporting.catalogue import results
 
@@ -35,24 +38,27 @@ _HOMES = {
     "circuits.regions": ["Leaves", "Sums"],
     "data.images": ["BinarizedMNIST"],
     "data.table_data": ["TableData"],
+    "families.autoregressive.model": ["Autoregressive"],
     "families.bm.model": ["BM"],
     "families.circuit.model": ["Circuit"],
     "families.deep_spn.model": ["DeepSPN"],
     "families.independent.model": ["Independent"],
     "families.mixture.model": ["Mixture"],
     "families.module.model": ["Module"],
+    "families.pairwise.model": ["Pairwise"],
     "families.rat_classifier.model": ["RATClassifier"],
     "families.rat_spn.model": ["RATSPN"],
     "families.rbm.model": ["RBM"],
     "families.spn.model": ["SPN"],
+    "families.tree.model": ["Tree"],
     "jobs.rank": ["rank"],
     "reporting.catalogue": ["results"],
     "common.settings": ["InputError"],
 }
 __all__ = [
-    "BM", "RATSPN", "RBM", "SPN", "BinarizedMNIST", "Circuit", "DeepSPN", "Independent",
-    "InputError", "Leaves", "Mixture", "Module", "RATClassifier", "Sums", "TableData", "fit",
-    "load", "log_partition", "rank", "results", "save",
+    "BM", "RATSPN", "RBM", "SPN", "Autoregressive", "BinarizedMNIST", "Circuit", "DeepSPN",
+    "Independent", "InputError", "Leaves", "Mixture", "Module", "Pairwise", "RATClassifier", "Sums",
+    "TableData", "Tree", "fit", "load", "log_partition", "rank", "results", "save",
 ]  # fmt: skip
 
 

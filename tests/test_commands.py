@@ -9,6 +9,7 @@ import pytest
 import torch
 from commands import TABLE, results
 from filelock import FileLock
+from test_families import NO_LATENTS
 
 import gencomp
 from gencomp.families import TRAINED_FROM_DATA
@@ -19,11 +20,14 @@ def test_an_image_run_leaves_a_whole_folder(call, model):
     shown = call(f"run {TABLE} model={model} data.image_shape=[2,3] trainer.max_epochs=2")
     (result,), (folder,) = results(), Path("runs").iterdir()
     assert (result["format"], result["model"], result["options"]["epochs"]) == (2, model, 2)
-    assert set(result["completion"]) == {"left", "bottom"} and 0 <= result["reconstruction"] <= 100
+    assert set(result["completion"]) == {"left", "bottom"}
+    reconstructs, error = model not in NO_LATENTS, result["reconstruction"]
+    assert 0 <= error <= 100 if reconstructs else error is None
     assert f"{result['test']['log_likelihood']:.2f}" in shown and "exact" in shown
     test = gencomp.TableData("votes.csv", ignore="id", label="party").rows.test
     assert np.array_equal(np.load(folder / "test_scores.npy"), gencomp.load(folder).log_prob(test))
-    assert len(list(folder.glob("pictures/*.png"))) >= 4 and list(folder.glob("logs/*/metrics.csv"))
+    assert len(list(folder.glob("pictures/*.png"))) >= 3 + reconstructs
+    assert list(folder.glob("logs/*/metrics.csv"))
 
 
 @pytest.mark.filterwarnings("ignore:EM had not converged")
@@ -102,11 +106,12 @@ def test_mistakes_get_one_line_before_any_training(call, line, message):
 
 
 def test_compare_selects_on_validation_within_the_budget(call):
-    shown = call(f"compare {TABLE} budget=100 +model.rbm.epochs=20 +model.bm.epochs=20")
+    short = (f"+model.{name}.epochs=20" for name in ("rbm", "bm", "pairwise", "autoregressive"))
+    shown = call(f"compare {TABLE} budget=100 {' '.join(short)}")
     (path,) = Path("runs").glob("comparison-*.json")
     ranked = [entry["result"] for entry in json.loads(path.read_text())]
     assert "mixture" in (path.with_suffix("") / "report.html").read_text(encoding="utf-8")
-    assert len(ranked) == 6 and ranked[-1]["model"] == "independent" and "exact" in shown
+    assert len(ranked) == 9 and ranked[-1]["model"] == "independent" and "exact" in shown
     for result in ranked:
         rivals = [
             r["validation"]["log_likelihood"] for r in results() if r["model"] == result["model"]

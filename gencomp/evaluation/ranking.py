@@ -37,8 +37,9 @@ class Repeats(list[FinishedRun]):
 
     @property
     def own_error(self) -> float:
-        """What pairing rows cannot cancel: the seeds' spread, or at least log Z's error."""
+        """What pairing rows cannot cancel: the seeds' spread, or at least sampling's error."""
         errors = [z["standard_error"] for run in self if (z := run.result["log_z"])]
+        errors += [run.result["test"].get("sampling_error", 0) for run in self]
         return max(math.hypot(*errors) / len(self), (self.spread or 0) / math.sqrt(len(self)))
 
 
