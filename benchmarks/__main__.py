@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 import gencomp
-from benchmarks import circuits, machines, mixtures, potts
+from benchmarks import circuits, machines, mixtures, pairwise, potts
 
 # Each part's function, and the trained models that it is given.
 PARTS = {
@@ -23,6 +23,7 @@ PARTS = {
     "bm": (machines.linked_epoch, "bm", "rbm"),
     "log_z": (machines.log_z,),
     "potts": (potts.sweep,),
+    "pairwise": (pairwise.sweep,),
     "spn": (circuits.spn, "spn"),
     "deep_spn": (circuits.deep_spn, "deep_spn"),
     "rat_classifier": (circuits.rat_classifier,),
@@ -48,12 +49,18 @@ def main():
     parser.add_argument("--runs", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--cd25", type=Path, help="Salakhutdinov and Murray's RBM, for log_z")
     parser.add_argument(
-        "--alignments", type=Path, help="has RF00379.fasta.gz and PF00014.fasta.gz, for potts"
+        "--alignments",
+        type=Path,
+        help="has RF00379.fasta.gz and PF00014.fasta.gz, for potts and pairwise",
     )
     arguments = parser.parse_args()
-    paths = {"log_z": arguments.cd25, "potts": arguments.alignments}
+    paths = {
+        "log_z": arguments.cd25,
+        "potts": arguments.alignments,
+        "pairwise": arguments.alignments,
+    }
     if not all(paths.get(part, True) for part in arguments.parts):
-        parser.error("log_z needs --cd25, and potts needs --alignments")
+        parser.error("log_z needs --cd25, and potts and pairwise need --alignments")
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
     data = gencomp.BinarizedMNIST("fashion")
     for part in arguments.parts or [p for p in PARTS if paths.get(p, True)]:

@@ -44,7 +44,7 @@ class LinkFitting(HandGradient):
         """Of the loss, for the centred biases and for the links."""
 
     def optimizer(self, model: Any) -> Any:
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [model.visible_bias]},
             {"params": [model.links], "weight_decay": self.options.weight_decay},
         ]
@@ -56,7 +56,7 @@ class LinkFitting(HandGradient):
         machine, bias = distribution.machine, distribution.visible_bias
         bias.grad, distribution.links.grad = self.gradients(distribution, machine, batch, generator)
         optimizer.step()
-        bias -= (distribution.link_matrix - _links(machine)) @ distribution.visible_rates
+        bias.sub_((distribution.link_matrix - _links(machine)) @ distribution.visible_rates)
 
 
 class PseudoLikelihood(LinkFitting):

@@ -48,7 +48,7 @@ class Pairwise(Model[PairwiseOptions]):
         return [
             {"method": method, "weight_decay": _weight_decay(problem, factor)}
             for method in ("pseudo_likelihood", "pcd")
-            for factor in (0.25, 1, 4)
+            for factor in (0.5, 2, 8)
         ]
 
     def build(self) -> VisibleMachine:
