@@ -267,7 +267,8 @@ def test_a_leak_through_the_batch_is_caught(rows):
 
     found = gencomp.fit(Module(BatchMean, epochs=1), rows).likelihood(rows)
     assert not found.trusted and "other rows of its batch" in str(found)
-    assert np.isnan(Density(BatchMean, epochs=1).fit(rows).score(rows))
+    with pytest.warns(UserWarning, match="unnormalised"):
+        assert np.isnan(Density(BatchMean, epochs=1).fit(rows).score(rows))
 
 
 def test_faulty_models_are_left_out_with_their_reasons():
