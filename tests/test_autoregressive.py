@@ -333,3 +333,12 @@ def test_a_table_has_a_search_and_images_have_none():
 def test_options_that_do_not_suit_are_refused(shape, options, message):
     with pytest.raises(InputError, match=message):
         prepared(np.zeros((2, 4)), (2,) * 4, shape, **options)
+
+
+def test_the_default_penalties_do_not_flatten_a_tiny_table():
+    rows = clustered_rows(2060, 7, n_clusters=2)
+    scores = [
+        gencomp.fit(model, rows[:60], recipe="quick").likelihood(rows[60:]).mean
+        for model in (gencomp.Autoregressive(), gencomp.Autoregressive(l1_penalty=2, l2_penalty=3))
+    ]
+    assert scores[0] > scores[1]

@@ -133,7 +133,7 @@ class Model(LightningModule, Generic[Options]):
 
     def require(self, capability: Callable[..., Capability]) -> Capability:
         if not self.can(capability):  # type: ignore[arg-type]
-            raise UnsuitedError(f"This {self.name} cannot {capability.__doc__}.")
+            raise UnsuitedError(f"The model {self.name} cannot {capability.__doc__}.")
         able: Capability = self.distribution
         return able
 
@@ -292,7 +292,8 @@ class Model(LightningModule, Generic[Options]):
         if others := [v.column for v in problem.schema.variables if v.kind not in self.kinds]:
             raise UnsuitedError(
                 f"The {self.name} takes {' and '.join(self.kinds)} variables, and not "
-                f"{listed(others, 3)}."
+                f"{listed(others, 3)}. Declare real columns as categorical, or set their "
+                "thresholds, or ignore them."
             )
         asked = problem.preset | self.given
         sized = self.sizing(problem, self.options_class.parse(asked, "model."))

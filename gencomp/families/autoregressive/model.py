@@ -23,6 +23,7 @@ from gencomp.rows.schema import Schema
 DIRECT_SHARE = 0.25  # of a budget, at most, unless the model is linear
 WIDEST_PAIRED = 4000  # columns; direct weights and measuring dependence cost their square
 BYTES_A_PAIR = 32  # of columns, while the direct weights are chosen
+FEW_VALUES = (500, 50_000)  # in a table; the full penalties would flatten the smallest
 SMALLEST_MIXED = 50_000  # parameters; with fewer, bfloat16 saves no time
 
 
@@ -82,12 +83,13 @@ def _for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
     reserved = asked.unless_set("n_direct", min(most, int(DIRECT_SHARE * spare)))
     affordable = max(0, spare - reserved) // (width + 1) if problem.n_variables > 1 else 0
     n_hidden = asked.unless_set("n_hidden", affordable)
+    strength = ramp(problem.n_rows * problem.n_variables, FEW_VALUES, 0.05, 1.0)
     return problem.batching(min(3000, max(1000, problem.n_rows // 5)), 128) | {
         "n_hidden": n_hidden,
         "n_direct": min(most, max(0, spare - n_hidden * (width + 1))),
         "order": "dependence" if is_paired else "given",
-        "l1_penalty": 2.0,
-        "l2_penalty": 3.0,
+        "l1_penalty": 2 * strength,
+        "l2_penalty": round(3 * strength, 4),
         "dropout": ramp(max(1, n_hidden), (16, 256), 0.0, 0.3),
     }
 
