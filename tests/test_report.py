@@ -9,6 +9,9 @@ import pytest
 from commands import TABLE
 
 import gencomp
+from gencomp.reporting.report import Section, write_report
+from gencomp.reporting.style import Chart, panels
+from gencomp.reporting.tables import Table
 
 ROOT = Path(__file__).parent.parent
 RECORDS = ROOT / "experiments" / "results" / "study"
@@ -86,3 +89,13 @@ def test_budgets_and_lengths_get_their_charts(call):
     assert {"budgets", "convergence", "lengths"} <= drawn
     assert sorted(pd.read_csv("runs/tables/annealing-votes.csv").steps) == [20, 20, 40, 80]
     assert len(pd.read_csv("runs/tables/likelihood-votes.csv")) == 2
+
+
+def test_leading_sections_need_no_runs_and_their_words_stay_text(tmp_path):
+    table = Table("own", "<i>", "", pd.DataFrame({"<u>": [1.0]}))
+    chart = Chart("own", "<s>", panels()[0])
+    section = Section("<b>", ["Run `a <b> c`, or ` <script>."], [table], [chart])
+    page = write_report([], tmp_path, lead=iter([section]), title="<q>").read_text(encoding="utf-8")
+    assert not re.search("<(i|u|s|b|q|script)>", page)
+    assert page.index("<code>a &lt;b&gt; c</code>") < page.index("<img") < page.index("<table")
+    assert r"Run `a <b> c`, or \` \<script\>." in (tmp_path / "report.md").read_text("utf-8")

@@ -3,7 +3,8 @@
 import base64
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,29 +29,34 @@ LATEX_WORDS = {"α": r"$\alpha$", "λ": r"$\lambda$", "×": r"$\times$", "−": 
 
 class Section(NamedTuple):
     title: str
-    tables: list[Table]
-    figures: list[tuple[str, str]]  # name, caption
+    paragraphs: Sequence[str] = ()  # plain text, in which `backticks` enclose code
+    tables: Sequence[Table] = ()
+    charts: Iterable[Chart] = ()
+    tables_first: bool = False  # else the charts come before them
 
 
-def write_report(runs: Sequence[FinishedRun], folder: Path, notes: Sequence[str] = ()) -> Path:
-    """Return the page's path."""
+def write_report(
+    runs: Sequence[FinishedRun],
+    folder: Path,
+    notes: Sequence[str] = (),
+    lead: Iterable[Section] = (),
+    title: str = "gencomp report",
+) -> Path:
+    """Return the page's path. The `lead` sections come before those of the runs.
+
+    Charts get the report's style if they are drawn while `lead` is iterated, as by a generator.
+    """
     logging.getLogger("fontTools").setLevel(logging.WARNING)  # it narrates every PDF
     for part in ("tables", "figures"):
         (folder / part).mkdir(parents=True, exist_ok=True)
-    datasets, sections = catalogue(runs), []
     with matplotlib.rc_context(SETTINGS):  # type: ignore[arg-type]
-        for dataset in datasets:
-            makers = (charts_of, annealing_charts, galleries_of)
-            figures = [_save(chart, dataset, folder) for make in makers for chart in make(dataset)]
-            is_analysis = (
-                not dataset.entries or len({entry.family for entry in dataset.entries}) == 1
-            )
-            classes = class_tables(dataset.runs, dataset.slug) if is_analysis else ()
-            sections.append(Section(dataset.title, [*classes, *tables_of(dataset)], figures))
-    if beside := list(paper_tables(datasets)):
-        sections.append(Section("The paper's tables, under its recipe", beside, []))
-    write_table(as_frame(runs), folder / "tables" / "runs.csv", header=True)
-    for table in (table for section in sections for table in section.tables):
+        sections = [
+            (section, [_save(chart, folder) for chart in section.charts])
+            for section in chain(lead, _run_sections(runs))
+        ]
+    if runs:
+        write_table(as_frame(runs), folder / "tables" / "runs.csv", header=True)
+    for table in (table for section, _ in sections for table in section.tables):
         write_table(table.frame.round(6), folder / "tables" / f"{table.name}.csv", header=True)
         (folder / "tables" / f"{table.name}.tex").write_text(_latex(table), encoding="utf-8")
 
@@ -64,18 +70,35 @@ def write_report(runs: Sequence[FinishedRun], folder: Path, notes: Sequence[str]
         keep_trailing_newline=True,
     )
     templates.filters |= {"cells": as_texts, "embedded": embedded, "plain": _plain_markdown}
+    templates.filters["pieces"] = _pieces
+    content = {"title": title, "sections": sections, "n_runs": len(runs), "notes": notes}
     for name in (PAGE, "report.md"):
-        text = templates.get_template(name).render(sections=sections, n_runs=len(runs), notes=notes)
-        (folder / name).write_text(text, encoding="utf-8")
+        (folder / name).write_text(templates.get_template(name).render(content), encoding="utf-8")
     return folder / PAGE
 
 
-def _save(chart: Chart, dataset: Dataset, folder: Path) -> tuple[str, str]:
+def _run_sections(runs: Sequence[FinishedRun]) -> Iterator[Section]:
+    datasets = catalogue(runs)
+    for dataset in datasets:
+        is_analysis = len({entry.family for entry in dataset.entries}) <= 1
+        classes = class_tables(dataset.runs, dataset.slug) if is_analysis else ()
+        tables = [*classes, *tables_of(dataset)]
+        yield Section(dataset.title, (), tables, _charts(dataset), tables_first=True)
+    if beside := list(paper_tables(datasets)):
+        yield Section("The paper's tables, under its recipe", tables=beside)
+
+
+def _charts(dataset: Dataset) -> Iterator[Chart]:
+    for chart in chain(charts_of(dataset), annealing_charts(dataset), galleries_of(dataset)):
+        yield chart._replace(caption=with_reference(chart.caption, chart.name, dataset.fingerprint))
+
+
+def _save(chart: Chart, folder: Path) -> tuple[str, str]:
     path = folder / "figures" / chart.name
     chart.figure.savefig(f"{path}.png", dpi=160)
     chart.figure.set_layout_engine("none")  # it is laid out already, which is half the work
     chart.figure.savefig(f"{path}.pdf", dpi=300, metadata={"CreationDate": None})
-    return chart.name, with_reference(chart.caption, chart.name, dataset.fingerprint)
+    return chart.name, chart.caption
 
 
 def _latex(table: Table) -> str:
@@ -85,6 +108,11 @@ def _latex(table: Table) -> str:
     return text.translate(str.maketrans(LATEX_WORDS))
 
 
+def _pieces(text: str) -> list[str]:
+    """Prose and code in turn."""
+    return re.split(r"`([^`]+)`", " ".join(text.split()))
+
+
 def _plain_markdown(text: str) -> str:
     """Names from users stay text."""
-    return re.sub(r"([\\`*_\[\]<>|&$~#!])", r"\\\1", " ".join(str(text).split()))
+    return re.sub(r"([\\`*_\[\]<>|&$~#!])", r"\\\1", re.sub(r"\s+", " ", str(text)))
