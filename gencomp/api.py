@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gencomp.common.devices import device_for
 from gencomp.common.files import atomic, deserialised, serialised
 from gencomp.common.progress import quietly
 from gencomp.common.settings import InputError, user_path
@@ -13,7 +14,7 @@ from gencomp.families import family_named
 from gencomp.families.module.model import Module
 from gencomp.models.capabilities import Normaliser
 from gencomp.models.model import Model
-from gencomp.models.training import accelerator_for, train
+from gencomp.models.training import train
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
 
@@ -102,7 +103,7 @@ def load(path: str | Path, accelerator: str = "auto", module: Any = None) -> Mod
         model.load_state_dict(checkpoint["state_dict"])
     except (InputError, KeyError) as error:
         raise InputError(f"{path} does not fit its model: {error}") from None
-    return model.eval().to("cpu" if accelerator_for(accelerator) == "cpu" else "cuda")
+    return model.eval().to(device_for(accelerator))
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

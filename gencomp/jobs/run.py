@@ -13,6 +13,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 import gencomp
 from gencomp.api import MODEL_FILE, load, model_named, read_checkpoint, save
 from gencomp.callbacks.history import History
+from gencomp.common.devices import accelerator_for
 from gencomp.data.images import BinarizedMNIST
 from gencomp.data.splits import Splits
 from gencomp.evaluation.examples import make_examples
@@ -34,7 +35,8 @@ from gencomp.jobs.options import TARGET, Config, RunOptions
 from gencomp.models.capabilities import Normaliser
 from gencomp.models.model import Model
 from gencomp.models.recipes import Recipe
-from gencomp.models.training import accelerator_for, make_trainer, train
+from gencomp.models.trainer import make_trainer
+from gencomp.models.training import train
 from gencomp.partition.options import PartitionOptions
 from gencomp.reporting.terminal import show_result
 from gencomp.rows.schema import Schema

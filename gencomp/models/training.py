@@ -1,17 +1,10 @@
 """A Lightning trainer, ours or the user's, set up for a model."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
-from lightning.fabric.plugins.environments import LightningEnvironment
-from lightning.pytorch import Callback, LightningDataModule, Trainer
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from lightning.pytorch import Callback, LightningDataModule
 
 from gencomp.callbacks.progress import TrainingBar
 from gencomp.callbacks.resume import SaveLast
@@ -20,11 +13,10 @@ from gencomp.common.settings import InputError
 from gencomp.data.given import as_splits
 from gencomp.data.splits import Splits
 from gencomp.fitting.base import VALIDATION, Fitting
+from gencomp.models.trainer import make_trainer, require_no_gradient_flags, require_supported
 
 if TYPE_CHECKING:
     from gencomp.models.model import Model
-
-ONE_DEVICE = "A run uses one device; set trainer.devices=1 and sweep in parallel."
 
 
 @single_precision()
@@ -37,52 +29,14 @@ def train(model: "Model[Any]", data: Splits, checkpoint: Path | None = None, **f
         callbacks.append(TrainingBar(model.name, VALIDATION))
     own = {
         "callbacks": callbacks,
+        "logger": flags.pop("logger", False),
         "enable_checkpointing": bool(checkpoint),
         "log_every_n_steps": 50 if model.options.batch_size else 1,
     }
-    trainer = make_trainer(**own | flags)
-    resume = checkpoint if checkpoint and checkpoint.exists() else None
-    with _without_lightning_hints():
-        trainer.fit(model, datamodule=data, ckpt_path=resume, weights_only=True)
+    trainer = make_trainer(own, **flags)
+    trainer.fit_from(checkpoint if checkpoint and checkpoint.exists() else None, model, data)
     model.to(trainer.strategy.root_device)  # Lightning leaves it on the CPU
     model.trainer = None  # which holds the rows
-
-
-def accelerator_for(name: str) -> str:
-    """The GPU kernels need CUDA, so `auto` passes over Apple's and other accelerators."""
-    if name == "auto":
-        return "gpu" if torch.cuda.is_available() else "cpu"
-    if name in ("gpu", "cuda") and not torch.cuda.is_available():
-        raise InputError(f"trainer.accelerator={name}: torch sees no CUDA GPU here.")
-    if name not in ("cpu", "gpu", "cuda"):
-        raise InputError(f"trainer.accelerator={name}: choose from auto, cpu, gpu")
-    return name
-
-
-def make_trainer(**flags: Any) -> Trainer:
-    defaults: dict[str, Any] = {
-        "devices": 1,
-        "logger": False,
-        "max_epochs": -1,
-        "num_sanity_val_steps": 0,
-        "enable_model_summary": False,
-        "plugins": [LightningEnvironment()],  # a Slurm job's tasks are not this run's processes
-    }
-    if isinstance(devices := flags.get("devices"), int) and devices > 1:
-        raise InputError(ONE_DEVICE)
-    flags |= {
-        "accelerator": accelerator_for(flags.get("accelerator", "auto")),
-        "enable_progress_bar": False,
-    }
-    with _without_lightning_hints():
-        try:
-            trainer = Trainer(**(defaults | flags))
-        except (TypeError, ValueError, MisconfigurationException) as error:
-            raise InputError(f"trainer: {error}") from None
-    if trainer.num_devices * trainer.num_nodes > 1:
-        raise InputError(ONE_DEVICE)
-    vars(trainer)["given_flags"] = set(flags)
-    return trainer
 
 
 def take_over(trainer: Any, model: "Model[Any]") -> bool:
@@ -91,8 +45,7 @@ def take_over(trainer: Any, model: "Model[Any]") -> bool:
     Sizes and starting values need all the rows, and a seed has to fix the batches. So we read the
     user's loaders once, which Lightning lets no hook do by public means.
     """
-    if trainer.world_size > 1:
-        raise InputError(ONE_DEVICE)
+    require_supported(trainer)
     if trainer.state.fn != "fit":
         if isinstance(trainer.datamodule, Splits):
             _require_same_variables(model, trainer.datamodule)
@@ -126,6 +79,8 @@ def _require_same_variables(model: "Model[Any]", data: Splits) -> None:
 
 def set_length(trainer: Any, model: "Model[Any]", fitting: Fitting) -> None:
     """`max_epochs` is for each restart, and more than the model's own would add nothing."""
+    if not fitting.is_automatic:
+        require_no_gradient_flags(trainer, model.name)
     n_epochs = fitting.n_epochs(model)
     if not 0 <= (-1 if trainer.max_epochs is None else trainer.max_epochs) < model.options.epochs:
         trainer.fit_loop.max_epochs = n_epochs
@@ -136,19 +91,3 @@ def set_length(trainer: Any, model: "Model[Any]", fitting: Fitting) -> None:
         )
     if not len(trainer.datamodule.validation):
         trainer.limit_val_batches = 0
-
-
-@contextmanager
-def _without_lightning_hints() -> Iterator[None]:
-    """They advise on data loaders, optimisers and services that gencomp does not use."""
-    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="lightning")
-        try:
-            for logger in loggers:
-                logger.setLevel(logging.WARNING)
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
