@@ -1,3 +1,4 @@
+import errno
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from scipy import stats
 
 import gencomp
 from gencomp.simd.functions import exp2, stream_key, uniforms
+from gencomp.simd.jit import serial
 from gencomp.simd.lanes import eight_dots, load, store
 from gencomp.simd.products import add_sparse_product, binary_product
 from gencomp.simd.softmax import normalise
@@ -104,3 +106,17 @@ def test_a_changed_helper_is_not_hidden_by_the_cache(tmp_path):
         (package / "toy" / "parts.py").write_text(f"{head}@helper\ndef part(): return {value}")
         line = f"from gencomp.toy.kernel import whole; assert whole() == {value}"
         subprocess.run([sys.executable, "-c", line], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("when", ["at import", "at compilation"])
+def test_a_kernel_runs_where_its_cache_cannot_be_written(when, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    def double(x):
+        return 2 * x
+
+    double.__module__ = "gencomp.simd.double"
+    compiled = serial(double) if when == "at compilation" else None
+    monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
+    assert (compiled or serial(double))(21) == 42

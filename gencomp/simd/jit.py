@@ -1,15 +1,18 @@
 """How kernels are compiled, and their threads and memory."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-import torch
+from numba.core.caching import FunctionCache
 
 from gencomp.common.seeds import digest
+from gencomp.common.threads import taking_turns
+from gencomp.common.threads import use_torch_threads as use_torch_threads
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
@@ -20,6 +23,14 @@ def _source_hash(subpackage: str) -> str:
     return digest(*(path.read_bytes() for own in folders for path in sorted(own.rglob("*.py"))))
 
 
+class _OptionalCache(FunctionCache):
+    """A full disk or quota costs the next run a compilation, and stops nothing."""
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
 def cached(**options: Any) -> Decorator:
     """Numba notices a change in a kernel's own file alone, so after an upgrade it would run old
     helpers. It names the cache after the function, which we therefore name after all its source.
@@ -27,7 +38,10 @@ def cached(**options: Any) -> Decorator:
 
     def compile_later(function: Callable[..., Any]) -> Any:
         function.__qualname__ += "_" + _source_hash(function.__module__.split(".")[1])[:8]
-        return numba.njit(cache=True, error_model="numpy", **options)(function)
+        compiled = numba.njit(error_model="numpy", **options)(function)
+        with suppress(RuntimeError):  # Numba has no folder that it may write to
+            compiled._cache = _OptionalCache(function)
+        return compiled
 
     return compile_later
 
@@ -36,15 +50,11 @@ def cached(**options: Any) -> Decorator:
 helper: Decorator = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
 leaf = cached(_nrt=False)  # a helper too large to inline
 serial = cached(nogil=True)
-kernel = cached(nogil=True, parallel=True)
 
 
-def use_torch_threads() -> int:
-    """Give kernels as many threads as torch has, so that one setting governs both."""
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    torch.set_num_threads(threads)  # Numba's start-up resets the OpenMP pool that they share
-    return int(numba.get_num_threads())
+def kernel(function: Callable[..., Any]) -> Any:
+    """A loop over `prange`, to be called from Python after `use_torch_threads`."""
+    return taking_turns(cached(nogil=True, parallel=True)(function))
 
 
 @serial
