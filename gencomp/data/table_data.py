@@ -47,16 +47,20 @@ class TableData(Splits):
 
     def read(self) -> Parts:
         options, paths = self.options, self._paths()
-        expected = Coding(self.given_schema).expected if self.given_schema else None
-        tables = [read_table(paths["train"], options, expected)]
-        expected = expected or _expected(tables[0])
-        tables += [read_table(path, options, expected) for path in list(paths.values())[1:]]
-        batches, schema, left_out, notes = read_tables(tables, options, self.given_schema)
+        batches, schema, left_out, notes = read_tables(self.tables(), options, self.given_schema)
         parts = dict(zip(paths, batches, strict=True))
         _refuse_copies(parts, paths)
         train, validation, test = (parts.get(part, batches[0][:0]) for part in KEYS)
         whole = thinned(Parts(train, validation, test, schema, left_out, notes), options)
         return with_held_out(whole, options)
+
+    def tables(self) -> list[Table]:
+        """The files as they are now, the training one first."""
+        first, *others = self._paths().values()
+        expected = Coding(self.given_schema).expected if self.given_schema else None
+        table = read_table(first, self.options, expected)
+        expected = expected or _expected(table)
+        return [table, *(read_table(path, self.options, expected) for path in others)]
 
     def _paths(self) -> dict[str, Path]:
         """A folder stands for the benchmark triple in it: NAME.train.*, .valid.* and .test.*."""

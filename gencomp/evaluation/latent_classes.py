@@ -1,10 +1,12 @@
 """What a latent class analysis reports."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
+from gencomp.common.chunks import spread
 from gencomp.models.capabilities import Profiles
 from gencomp.models.model import Model
 from gencomp.rows.batch import Batch
@@ -53,3 +55,34 @@ def _profiles(model: Model[Any], means: torch.Tensor) -> list[list[Any]]:
             for code, value in entries
         ]
     return lines
+
+
+class Traits(NamedTuple):
+    """A trait is one value of a variable, or a real variable's mean."""
+
+    shares: np.ndarray  # (classes,), the largest first
+    variables: np.ndarray  # (traits,)
+    codes: np.ndarray  # (traits,)
+    within: np.ndarray  # (classes, traits)
+    overall: np.ndarray  # (traits,)
+    telling: np.ndarray  # (classes, traits): how far it sets the class apart, in nats
+
+
+def class_traits(model: Model[Any], rows: Batch) -> Traits:
+    """A value tells as much as its indicator's divergence, if the class has it more than others."""
+    classes, sizes = model.require(Profiles), np.array(model.schema.sizes)
+    shares, means = classes.class_shares().double().numpy(), classes.profiles().double().numpy()
+    if means.ndim == 2:
+        means = np.stack([1 - means, means], axis=2)
+    places = np.arange(means.shape[2])
+    variables, codes = np.nonzero(np.where(sizes[:, None], places < sizes[:, None], places == 1))
+    order = np.argsort(-shares, kind="stable")
+    shares, within = shares[order], means[order][:, variables, codes]
+    overall, is_real = shares @ within, sizes[variables] == 0
+    p, q = within.clip(1e-9, 1 - 1e-9), overall.clip(1e-9, 1 - 1e-9)
+    telling = (p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))) * (p > q)
+    if is_real.any():
+        values = spread(rows, 10_000).floats()[:, variables[is_real]].double()
+        variances = (values - values.nanmean(dim=0)).square().nanmean(dim=0).nan_to_num().numpy()
+        telling[:, is_real] = (within - overall)[:, is_real] ** 2 / (2 * variances.clip(1e-12))
+    return Traits(shares, variables, codes, within, overall, telling)

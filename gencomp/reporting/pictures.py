@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from gencomp.evaluation.stored import COLUMNS, HIDDEN, WHITE
+from gencomp.rows.schema import Schema
 
 HIDDEN_COLOUR = (0.55, 0.70, 0.86)
 
@@ -42,6 +44,15 @@ def picture_lines(examples: Examples) -> dict[str, tuple[str, Lines]]:
             cuts = range(COLUMNS, len(examples[name]), COLUMNS)
             found[name] = (name, [("", line) for line in np.split(examples[name], cuts)])
     return found
+
+
+def as_images(values: Any, schema: Schema) -> np.ndarray:
+    """Rows or their means (rows, variables) as levels for `grid`, with NaN hidden."""
+    assert schema.image_shape is not None
+    values = np.asarray(values, float)
+    brightest = max(schema.sizes) - 1 if schema.is_discrete else np.nanmax(values, initial=1e-9)
+    levels = np.nan_to_num((values / brightest).clip(0, 1) * WHITE, nan=HIDDEN)
+    return levels.round().astype(np.uint8).reshape(-1, *schema.image_shape)
 
 
 def grid(lines: Lines, title: str = "", palette: str | None = None) -> Figure:

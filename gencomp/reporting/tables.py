@@ -20,6 +20,8 @@ class Table(NamedTuple):
     note: str
     frame: pd.DataFrame
     decimals: int = 2
+    shades: list[list[float]] | None = None  # from 0 to 1, behind each cell of the page
+    shown: int | None = None  # lines on the page, where the CSV has more
 
 
 def table_of_rows(
@@ -36,7 +38,7 @@ def as_texts(table: Table) -> pd.DataFrame:
         decimals = table.decimals if isinstance(value, float) else 0
         return f"{value:,.{decimals}f}".replace("-", "−")
 
-    return table.frame.astype(object).map(text)
+    return table.frame[: table.shown].astype(object).map(text)
 
 
 def tables_of(dataset: Dataset) -> Iterator[Table]:
