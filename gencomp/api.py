@@ -10,6 +10,7 @@ from gencomp.common.settings import InputError, user_path
 from gencomp.data.given import as_splits
 from gencomp.data.options import Space
 from gencomp.data.splits import Splits
+from gencomp.evaluation.stored import read_json
 from gencomp.families import family_named
 from gencomp.families.module.model import Module
 from gencomp.models.capabilities import Normaliser
@@ -18,7 +19,7 @@ from gencomp.models.training import train
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
 
-MODEL_FILE = "model.ckpt"
+MODEL_FILE, COMPARISON_FILE = "model.ckpt", "comparison.json"
 
 AnyModel = TypeVar("AnyModel", bound=Model[Any])
 
@@ -84,11 +85,12 @@ def save(model: Model[Any], path: str | Path) -> None:
 
 
 def load(path: str | Path, accelerator: str = "auto", module: Any = None) -> Model[Any]:
-    """The model in a run's folder, or in a file that `save` wrote, whatever device it was on.
+    """The model in a run's folder or in a file that `save` wrote, or a comparison's winner.
 
-    A file never decides what is imported, so for your own model pass its class as `module`.
+    It loads whatever device it was on. A file never decides what is imported, so for your own
+    model pass its class as `module`.
     """
-    path = user_path(path)
+    path = winner_in(path) or user_path(path)
     path = path / MODEL_FILE if path.is_dir() else path
     checkpoint = read_checkpoint(path)
     family, name = checkpoint["gencomp"]["family"], checkpoint["gencomp"].get("name")
@@ -104,6 +106,19 @@ def load(path: str | Path, accelerator: str = "auto", module: Any = None) -> Mod
     except (InputError, KeyError) as error:
         raise InputError(f"{path} does not fit its model: {error}") from None
     return model.eval().to(device_for(accelerator))
+
+
+def winner_in(folder: str | Path) -> Path | None:
+    """The folder of the winner's run, if this is a comparison's."""
+    folder = user_path(folder)
+    if not (folder / COMPARISON_FILE).is_file():
+        return None
+    if (winner := read_json(folder / COMPARISON_FILE, "winner")["winner"]) is None:
+        raise InputError(
+            f"The comparison in {folder} has no winner, as none of its figures is trusted. Name "
+            "one run's folder instead."
+        )
+    return (folder / str(winner)).resolve()
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

@@ -113,3 +113,57 @@ def test_text_becomes_typed_in_a_sheet_and_a_doubtful_number_is_not_guessed(call
     call(ask)
     filled = pd.read_excel("out.xlsx", engine="openpyxl")
     assert [dtype.kind for dtype in filled.dtypes] == list("fiM") and filled.mm[0] == 1234.5
+
+
+@pytest.fixture
+def twins(call):
+    """A table in which `copy` repeats `colour`, and a tree that knows it."""
+    rng = np.random.default_rng(0)
+    colour, coin = rng.choice(["red", "green", "=blue"], 300), rng.choice(["", "x"], 300)
+    frame = pd.DataFrame({"colour": colour, "coin": coin, "copy": colour, "third": colour})
+    frame.to_csv("t.csv", index=False)
+    call(
+        """run data=file data.path=t.csv model=tree 'data.values.coin=["",x]' hydra.run.dir=tree"""
+    )
+    return frame
+
+
+def test_absent_columns_are_refused_or_summed_out_and_filled(call, twins):
+    twins[["colour"]].assign(note="n")[:9].to_csv("new.csv", index=False)
+    ask = "query run=tree input=new.csv overwrite=true output=out.csv"
+    assert "absent=unknown" in call(f"{ask} task=score", error="lacks the columns 'coin', 'copy'")
+    assert "count as unknown" in call(f"{ask} task=score absent=unknown")
+    shares = twins.colour.value_counts(normalize=True)[twins.colour[:9]]
+    assert np.exp(pd.read_csv("out.csv").log_probability).tolist() == pytest.approx(
+        shares, abs=0.05
+    )
+    for task in ("impute", "sample n=2"):
+        call(f"{ask} task={task} absent=unknown")
+        filled = pd.read_csv("out.csv")
+        assert list(filled) == ["colour", "note", "coin", "copy", "third"]
+        assert (filled["copy"] == filled.colour).mean() >= (1 if task == "impute" else 0.7)
+    Path("new.csv").write_text("some,other\nred,1\ngreen,2\n")
+    call(f"{ask} task=score absent=unknown data.header=true", error="lacks the columns 'colour'")
+
+
+def test_a_score_names_the_surprising_cell(call, twins):
+    Path("new.csv").write_text("colour,coin,copy,third\nred,x,red,red\nred,x,red,=blue\n")
+    ask = "query run=tree input=new.csv cells=2"
+    call(f"{ask} task=score output=out.csv")
+    plain, odd = (row for _, row in pd.read_csv("out.csv").filter(like="surprise").iterrows())
+    assert plain.isna().all() and odd.surprise1_probability < 0.05
+    assert odd.tolist()[:3] == ["third", "'=blue", "red"]
+    call(f"{ask} task=impute output=o.csv", error="cells needs task=score")
+
+
+def test_a_comparison_stands_for_its_winner(call, twins):
+    Path("comparison").mkdir()
+    ask, record = (
+        "query run=comparison task=sample output=out.csv",
+        Path("comparison/comparison.json"),
+    )
+    record.write_text('{"winner": "../tree"}')
+    assert "winner, tree, from" in call(ask) and gencomp.load("comparison").name == "tree"
+    for text, error in (('{"winner": null}', "has no winner"), ('{"winn', "is damaged")):
+        record.write_text(text)
+        call(f"{ask} overwrite=true", error=error)

@@ -17,7 +17,8 @@ from gencomp.rows.batch import Batch
 
 class Answer:
     def __init__(self, table: Table, coding: Coding) -> None:
-        self.table, self.coding, self.places = table, coding, coding.locate(table)
+        self.table, self.coding, self.places = table, coding, coding.locate(table, may_lack=True)
+        self.absent = [name for name in coding.members if name not in self.places]
         self.others = sorted(set(range(len(table.names))) - set(self.places.values()))
 
     @property
@@ -44,7 +45,7 @@ class Answer:
         return pd.concat([identifiers, pd.DataFrame(columns, identifiers.index)], axis=1)
 
     def filled(self, rows: Batch, answers: Tensor) -> pd.DataFrame:
-        """The table as it came, with only its gaps written. A row may have several answers."""
+        """The table as it came, with its gaps and absent columns written, once for each answer."""
         repeated = np.arange(len(rows)).repeat(len(answers) // len(rows))
         frame, gaps, decimal = self._frame(), rows.missing.numpy()[repeated], self.dialect.decimal
         frame = frame.iloc[repeated]
@@ -52,8 +53,10 @@ class Answer:
             frame = frame.reset_index(drop=True)
         columns = [column for _, column in frame.items()]
         for name, guesses in self.coding.decode(answers).items():
-            first, place = self.coding.members[str(name)][0], self.places[str(name)]
-            if gaps[:, first].any():
+            first, place = self.coding.members[str(name)][0], self.places.get(str(name))
+            if place is None:
+                columns.append(guesses.set_axis(frame.index))
+            elif gaps[:, first].any():
                 texts = self._spelt(first, place, guesses[gaps[:, first]], decimal)
                 columns[place] = self._merged(columns[place], place, gaps[:, first], texts)
         return pd.concat(columns, axis=1)

@@ -49,26 +49,31 @@ class Coding:
         has_commas = any(variable.decimal == "," for variable in self.schema.variables)
         return Dialect(";", ",") if has_commas else Dialect()
 
-    def locate(self, table: Table) -> dict[str, int]:
+    def locate(self, table: Table, may_lack: bool = False) -> dict[str, int]:
         if table.alphabet and len(table.names) != len(self.schema.columns):
             raise InputError(
                 f"{table.source} has {len(table.names) - 1} sites, and the training data "
                 f"{len(self.schema.columns) - 1}."
             )
         places = table.locate(list(self.members), self.schema.columns, self.schema.named)
-        if absent := [name for name in self.members if name not in places]:
+        absent = [name for name in self.members if name not in places]
+        if absent and not (may_lack and places):
             raise InputError(f"{table.source} lacks the columns {listed(absent)}.")
         return places
 
-    def encode(self, table: Table, missing: Mapping[str, tuple[str, ...]] = {}) -> Batch:
-        """`missing` names gaps that the training table did not have."""
-        schema, places = self.schema, self.locate(table)
+    def encode(
+        self, table: Table, missing: Mapping[str, tuple[str, ...]] = {}, may_lack: bool = False
+    ) -> Batch:
+        """`missing` names gaps that the training table did not have. A lacking column is gaps."""
+        schema, places = self.schema, self.locate(table, may_lack)
         values = np.zeros((len(schema), len(table)), schema.dtype)
-        observed = None
+        is_there = np.array([[variable.column in places] for variable in schema.variables])
+        observed = None if is_there.all() else is_there.repeat(len(table), axis=1)
         # What each cell of the table stands for, in the column at hand.
         codes, seen = np.zeros(len(table.cells), schema.dtype), np.zeros(len(table.cells), bool)
         for at, variable in enumerate(schema.variables):
-            place = places[variable.column]
+            if (place := places.get(variable.column)) is None:
+                continue
             more = (*missing.get(EVERY_COLUMN, ()), *missing.get(variable.column, ()))
             held, found = table.tallies[place][0], self._read(variable, table, place, more)
             gaps = np.isnan(found)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gencomp.data.coding import Coding
+from gencomp.data.splits import Splits
 from gencomp.data.table import Table
 from gencomp.data.table_data import TableData
 from gencomp.rows.batch import Batch
@@ -17,12 +18,12 @@ class Origin(NamedTuple):
     n_copies: int  # of rows with the same values, itself too
 
 
-def origins(data: TableData, rows: Batch) -> tuple[list[Origin | None], str | None]:
-    """Each row's origin, and the column that names the rows.
+def origins(data: Splits, rows: Batch) -> tuple[list[Origin | None], str | None]:
+    """Each row's origin in the files of `data.settings`, and the column that names the rows.
 
     Rows are found by their values, since splits, folds and counts have moved and repeated them.
     """
-    tables, schema = data.tables(), data.schema
+    tables, schema = TableData(**data.settings).tables(), data.schema
     column = _identifier(tables[0], schema)
     found: list[Origin | None] = [None] * len(rows)
     for table in tables:

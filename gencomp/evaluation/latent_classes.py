@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from gencomp.common.chunks import spread
+from gencomp.evaluation.surprise import basket_sizes
 from gencomp.models.capabilities import Profiles
 from gencomp.models.model import Model
 from gencomp.rows.batch import Batch
@@ -66,6 +67,7 @@ class Traits(NamedTuple):
     within: np.ndarray  # (classes, traits)
     overall: np.ndarray  # (traits,)
     telling: np.ndarray  # (classes, traits): how far it sets the class apart, in nats
+    sizes: np.ndarray | None  # (classes,): the mean number of ones, if the rows are baskets
 
 
 def class_traits(model: Model[Any], rows: Batch) -> Traits:
@@ -81,8 +83,13 @@ def class_traits(model: Model[Any], rows: Batch) -> Traits:
     overall, is_real = shares @ within, sizes[variables] == 0
     p, q = within.clip(1e-9, 1 - 1e-9), overall.clip(1e-9, 1 - 1e-9)
     telling = (p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))) * (p > q)
+    some, is_binary = spread(rows, min(10_000, 2**23 // len(sizes))), sizes[variables] == 2
+    n_ones = None
+    if basket_sizes(some, model.schema) is not None:  # a basket is known by what it holds
+        telling[:, is_binary & (codes == 0)] = 0
+        n_ones = within[:, is_binary & (codes == 1)].sum(axis=1)
     if is_real.any():
-        values = spread(rows, 10_000).floats()[:, variables[is_real]].double()
+        values = some.floats()[:, variables[is_real]].double()
         variances = (values - values.nanmean(dim=0)).square().nanmean(dim=0).nan_to_num().numpy()
         telling[:, is_real] = (within - overall)[:, is_real] ** 2 / (2 * variances.clip(1e-12))
-    return Traits(shares, variables, codes, within, overall, telling)
+    return Traits(shares, variables, codes, within, overall, telling, n_ones)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gencomp.common.chunks import CELLS_AT_ONCE
+from gencomp.common.progress import progress_bar
 from gencomp.common.seeds import stream
 from gencomp.models import capabilities
 from gencomp.models.model import Model
@@ -43,8 +44,11 @@ def surprising_cells(
     variables, values = _alternatives(model)
     tried = ~rows.missing if tried is None else tried & ~rows.missing
     found: list[list[Cell]] = []
-    step = max(1, CELLS_AT_ONCE // (COMPLETIONS * len(values)))
-    for part, marks in zip(rows.split(step), tried.split(step), strict=True):
+    step = max(
+        1, min(CELLS_AT_ONCE // COMPLETIONS, 8 * CELLS_AT_ONCE // len(schema)) // len(values)
+    )
+    pieces = list(zip(rows.split(step), tried.split(step), strict=True))
+    for part, marks in progress_bar(pieces, "cells", len(pieces)):
         is_other = marks[:, variables] & (part.values[:, variables] != values)
         gains = _gains(model, part, variables, values, is_other)
         places = variables.expand_as(gains)
@@ -130,16 +134,20 @@ class Oddness(NamedTuple):
     deviations: np.ndarray  # by which it falls short of that, in standard deviations
 
 
-def oddness(scores: np.ndarray, sizes: np.ndarray | None) -> Oddness:
-    """With `sizes`, the usual score and its spread are both curves in a row's size."""
+def oddness(scores: np.ndarray, sizes: np.ndarray | None, is_learnt: np.ndarray) -> Oddness:
+    """With `sizes`, the usual score and its spread are both curves in a row's size.
+
+    Rows that the model has learnt from score higher, so they have a usual score of their own.
+    """
     sizes = np.zeros(len(scores)) if sizes is None else sizes
-    terms = np.stack([np.ones(len(sizes)), np.sqrt(sizes), sizes], axis=1)
+    terms = np.stack([np.ones(len(sizes)), np.sqrt(sizes), sizes, is_learnt], axis=1)
     kept = np.isfinite(scores)
     for _ in range(3):  # refitted without the outliers, which would explain themselves away
         usual = terms @ np.linalg.lstsq(terms[kept], scores[kept])[0]
         misses = np.abs(scores - usual)[kept]
         spread = terms[:, :2] @ np.linalg.lstsq(terms[kept, :2], misses)[0]
-        spread = math.sqrt(math.pi / 2) * spread.clip(0.5 * misses.mean() + 1e-9)
+        # Small baskets vary so little that any with one rare item would head the list.
+        spread = math.sqrt(math.pi / 2) * spread.clip(misses.mean() + 1e-9)
         deviations = (usual - scores) / spread
         kept &= deviations < 4
     return Oddness(usual, deviations)
@@ -165,11 +173,16 @@ class UnlikelyRows(NamedTuple):
 
 
 def unlikely_rows(
-    model: Model[Any], rows: Batch, scores: np.ndarray, most: int, most_cells: int
+    model: Model[Any],
+    rows: Batch,
+    scores: np.ndarray,
+    is_learnt: np.ndarray,
+    most: int,
+    most_cells: int,
 ) -> UnlikelyRows:
     """The distinct rows with the lowest `scores`, for their size if they have one."""
     schema, sizes = model.schema, basket_sizes(rows, model.schema)
-    usual, deviations = oddness(scores, sizes)
+    usual, deviations = oddness(scores, sizes, is_learnt)
     firsts: dict[bytes, int] = {}
     for place in np.argsort(-deviations, kind="stable").tolist():
         firsts.setdefault(rows[place : place + 1].floats().numpy().tobytes(), place)

@@ -37,6 +37,8 @@ class QueryOptions(Settings):
     n: PositiveInt | None = None
     seed: int = 0
     fill: Literal["likeliest", "probability", "max_product"] = "likeliest"
+    absent: Literal["refuse", "unknown"] = "refuse"
+    cells: PositiveInt | None = None
     effort: PositiveFloat = 1.0
     overwrite: bool = False
 

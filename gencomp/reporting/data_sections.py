@@ -43,7 +43,7 @@ def data_sections(
 
     Where `data` holds nothing out, `fold` is a split of its rows with the winner as fitted on
     that, and `out_of_fold` is the log-probability of each of `data.train` when it was held out.
-    Rows are named by their line and identifier only if `data` is the `TableData` of their file.
+    Rows are named by their line and identifier if `data.settings` name their file.
     """
 
     def first_that_can(*needed: type) -> Model[Any] | None:
@@ -161,19 +161,23 @@ def _class_summaries(schema: Schema, traits: Traits, n: int) -> Table:
     lines = []
     for number in range(n):
         telling = _most_telling(traits, traits.telling[number], TRAITS_OF_A_CLASS)
-        marks = "\n".join(described(number, trait) for trait in telling) or "nothing much"
+        marks = ";\n".join(described(number, trait) for trait in telling) or "nothing much"
         lines.append((str(number + 1), percent(traits.shares[number]), marks))
     frame = pd.DataFrame(lines, columns=["class", "share of rows", "what sets it apart"])
-    note = "Each figure is of the class, against that of all rows."
-    return Table("classes", "What sets each class apart", note, frame)
+    if traits.sizes is not None:
+        frame.insert(2, "ones in a row", traits.sizes[:n])
+    note = "Each figure is the mixture's for the class, against its figure for all rows."
+    return Table("classes", "What sets each class apart", note, frame, decimals=1)
 
 
 def _profiles(schema: Schema, traits: Traits, n: int) -> Table:
-    telling, sizes = traits.telling[:n], np.array(schema.sizes)[traits.variables]
+    sizes = np.array(schema.sizes)[traits.variables]
+    best = [_most_telling(traits, own, TRAITS_SHOWN // n) for own in traits.telling[:n]]
     is_zero = (sizes == 2) & (traits.codes == 0)  # a binary variable is shown by its 1
-    merged = telling + np.roll(telling * is_zero, 1, axis=1)
-    chosen = _most_telling(traits, (merged * ~is_zero).max(axis=0), TRAITS_SHOWN)
-    chosen.sort(key=lambda trait: (traits.within[:n, trait].argmax(), trait))
+    chosen = sorted(
+        {trait + int(is_zero[trait]) for trait in chain(*best)},
+        key=lambda trait: (traits.within[:n, trait].argmax(), trait),
+    )
     figures = np.vstack([traits.overall, traits.within[:n]]).T[chosen]
     frame = pd.DataFrame(figures, columns=["all rows", *(f"class {k + 1}" for k in range(n))])
     frame.insert(0, "value", [_trait(schema, traits, trait) for trait in chosen])

@@ -71,9 +71,9 @@ def _conclusion(found: Resemblance) -> str:
     else:
         answer = "Yes, as far as these checks go."
     if kept:
-        answer += f" Samples are about as true as real rows to {_joined(kept)}."
+        answer += f" Samples match the data as well as real rows do in {_joined(kept)}."
     if lost:
-        answer += f" They miss {_joined(lost)} by more than chance explains."
+        answer += f" They are further off than chance explains in {_joined(lost)}."
     return answer
 
 

@@ -11,7 +11,6 @@ from gencomp.common.chunks import spread
 from gencomp.data.origins import origins
 from gencomp.data.outline import ROW_NAMES
 from gencomp.data.splits import Splits
-from gencomp.data.table_data import TableData
 from gencomp.evaluation.stored import HIDDEN
 from gencomp.evaluation.surprise import UnlikelyRows, unlikely_rows
 from gencomp.models.model import Model
@@ -37,7 +36,7 @@ def unlikely_section(
         text = f"{len(rows):,} of the {total:,}" if len(rows) < total else f"All {total:,}"
         text += f" rows were scored by {model.name}. "
         if places[-1][0] == "training":
-            text += "It learnt from the training rows, so an odd one of those shows less. "
+            text += "The rows that it learnt from score higher, and that is allowed for. "
         if not likelihood.trusted:
             text += "Its figures are untrusted. "
     else:
@@ -47,7 +46,8 @@ def unlikely_section(
     if model is not winner:
         text += f"The best model, {winner.name}, cannot take rows with gaps. "
     n_cells = PIXELS_SHOWN if schema.image_shape else CELLS_SHOWN
-    found = unlikely_rows(model, rows, scores, ROWS_SHOWN, n_cells)
+    is_learnt = np.array([split == "training" for split, _ in places])
+    found = unlikely_rows(model, rows, scores, is_learnt, ROWS_SHOWN, n_cells)
     if found.sizes:
         text += "A row with more ones is less likely for that alone, so each is judged against "
         text += "rows of its own size. "
@@ -59,7 +59,7 @@ def unlikely_section(
     columns["usual for its size" if found.sizes else "usual"] = found.usual
     if not schema.image_shape:
         described = ([describe_cell(schema, cell) for cell in cells] for cells in found.cells)
-        columns["surprising cells"] = ["\n".join(own) or "no single one" for own in described]
+        columns["surprising cells"] = [";\n".join(own) or "no single one" for own in described]
         note += "A cell's percentage is the chance of its value, given the rest of its row. "
     if found.n_cells_tried < len(schema):
         note += f"Only each row's {found.n_cells_tried:,} rarest values were tried."
@@ -87,7 +87,7 @@ def _affordable_rows(data: Splits) -> tuple[Batch, list[tuple[str, int]]]:
 def _names(data: Splits, rows: Batch, places: list[tuple[str, int]]) -> tuple[dict[str, Any], str]:
     """The columns by which the user finds the rows, and a note on them."""
     in_splits = [f"{split} row {place}" for split, place in places]
-    if not isinstance(data, TableData):
+    if "path" not in data.settings:
         return {"row": in_splits}, "Rows are numbered from 0 in each split. "
     found, column = origins(data, rows)
     note = "Rows are named by their place in the file. "

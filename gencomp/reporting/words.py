@@ -17,16 +17,22 @@ def name_of(schema: Schema, variable: int) -> str:
     return prefix + shortened(schema.variables[variable].name)
 
 
-def value_of(schema: Schema, variable: int, value: float, digits: int = 6) -> str:
-    if values := schema.variables[variable].values:
-        return shortened(values[int(value)]) or "(empty)"
-    return f"{float(f'{value:.{digits}g}'):.15g}"
+def spelt(schema: Schema, variable: int, value: float, digits: int) -> str:
+    """A code as its value, and a real value to so many digits."""
+    values = schema.variables[variable].values
+    return values[int(value)] if values else f"{float(f'{value:.{digits}g}'):.15g}"
+
+
+def value_of(schema: Schema, variable: int, value: float, digits: int = 8) -> str:
+    return shortened(spelt(schema, variable, value, digits)) or "(empty)"
 
 
 def percent(share: float) -> str:
     if 0 < share < 0.001:
         return "under 0.1%"
-    return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 0.9995 else f"{share:.0%}"
+    if 0.999 < share < 1 - 1e-9:
+        return "over 99.9%"
+    return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share <= 0.999 else f"{share:.0%}"
 
 
 def describe_cell(schema: Schema, cell: Cell) -> str:
