@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: compare test lint
+.PHONY: compare test kernels lint
 
 # Without bm and pairwise, which would more than double the time.
 compare: $(VENV)/installed
@@ -10,6 +10,11 @@ compare: $(VENV)/installed
 
 test: $(VENV)/installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+# The Triton kernels, without a GPU. Linux only.
+kernels: $(VENV)/installed
+	$(BIN)/python -m pytest tests/triton_compiled.py
+	TRITON_INTERPRET=1 $(BIN)/python -m pytest tests/triton_interpreted.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -109,6 +109,27 @@ class Layout(NamedTuple):
         stretches = groupby(sums, key=lambda region: region[0])
         return [(sum(width for _, width in group), fan_in) for fan_in, group in stretches]
 
+    def depths(self) -> np.ndarray:
+        """Each region's longest way down to a leaf region."""
+        depths = np.zeros(len(self.regions), int)
+        for number, (kind, first, last) in enumerate(self.regions[:, [KIND, FIRST, LAST]]):
+            if kind != LEAVES:
+                children = self.children[self.partitions[first, 0] : self.partitions[last - 1, 1]]
+                depths[number] = 1 + depths[children].max()
+        return depths
+
+    def factors(self, region: np.ndarray) -> np.ndarray:
+        """(fan-in, factors): the units that each product of a sum region multiplies, or -1."""
+        partitions = self.partitions[region[FIRST] : region[LAST]]
+        factors, at = np.full((region[FAN_IN], (partitions[:, 1] - partitions[:, 0]).max()), -1), 0
+        for first, last, count in partitions:
+            children, units = self.regions[self.children[first:last]], np.arange(count)[:, None]
+            if region[KIND] == OUTER:
+                units = np.hstack(np.divmod(units, children[1, WIDTH]))
+            factors[at : at + count, : last - first] = children[:, UNITS_AT] + units
+            at += count
+        return factors
+
     def leaf_scopes(self) -> list[np.ndarray]:
         return [self.variables[first:last] for first, last in self.leaves[:, [FIRST, LAST]]]
 

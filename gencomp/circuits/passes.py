@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,7 +10,9 @@ from gencomp.circuits import tasks
 from gencomp.circuits.features import Features
 from gencomp.circuits.layout import FAN_IN, TABLE_AT, Layout
 from gencomp.circuits.parameters import Parametrisation, Table
+from gencomp.circuits.reference import ReferenceBackend
 from gencomp.circuits.tasks import Outputs, Task
+from gencomp.common.devices import runs_triton
 from gencomp.rows.batch import Batch
 
 
@@ -18,16 +21,17 @@ class Backend(Protocol):
         """`rows` are float features; or for binary variables, bytes that are 0, 1 or neither."""
 
 
-def make_backend(layout: Layout, features: Features, device: torch.device) -> Backend:
-    columns = features.columns(layout.variables)
-    if device.type == "cuda":
-        from gencomp.circuits.gpu.backend import GPUBackend  # Triton comes with CUDA builds alone
+def make_backend(layout: Layout, columns: np.ndarray, device: torch.device) -> Backend:
+    """`columns` are the features of the leaf regions, one region after another."""
+    if device.type == "cpu":
+        from gencomp.circuits.cpu.backend import CPUBackend
+
+        return CPUBackend(layout, columns)
+    if runs_triton(device):
+        from gencomp.circuits.gpu.backend import GPUBackend
 
         return GPUBackend(layout, columns, device)
-
-    from gencomp.circuits.cpu.backend import CPUBackend
-
-    return CPUBackend(layout, columns)
+    return ReferenceBackend(layout, columns, device)
 
 
 class Passes:

@@ -1,6 +1,7 @@
 """Writes that leave either the old file or the whole new one, and reads that notice damage."""
 
 import io
+import tempfile
 import uuid
 import zipfile
 from collections.abc import Iterator
@@ -21,6 +22,16 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_writable(folder: Path) -> bool:
+    """Found by trying, as permissions say nothing of a read-only mount. It makes the folder."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
 
 
 def serialised(content: Any) -> memoryview:

@@ -36,10 +36,11 @@ class TorchSampler(Sampler):
             clamped[:, : held.shape[1]] = held
         visible_held, hidden_held = clamped.split(sizes, dim=1)
         log_weights, sums = units.new_zeros(len(units), dtype=torch.float64), 0 * visible
+        precise = machine.double() if len(set(betas)) > 1 else machine
 
         for before, beta in pairwise(betas):
             if beta != before:
-                old, new = (_tempered(machine.double(), self.base, b) for b in (before, beta))
+                old, new = (_tempered(precise, self.base, b) for b in (before, beta))
                 log_weights += old.state_energy(states) - new.state_energy(states)
             tempered = _tempered(machine, self.base, beta)
             for _ in range(sweeps):

@@ -28,16 +28,8 @@ class GPUBackend:
 
     def run(self, table: Table, rows: Tensor, task: Task) -> Outputs:
         cells = self.wiring.n_inputs + 2 * self.wiring.n_values + len(table.entries) // ROWS
-        size, parts = ROWS * max(1, CELLS_AT_ONCE // (cells * ROWS)), []
-        for first in range(0, max(1, len(rows)), size):
-            flows = None if task.root_flows is None else task.root_flows[first : first + size]
-            own = task._replace(root_flows=flows)
-            parts.append(_Pass(self, table, rows[first : first + size], own).outputs())
-        if len(parts) == 1:
-            return parts[0]
-        log_prob, counts, means, root_inputs = zip(*parts, strict=True)
-        total = torch.stack(counts).sum(dim=0)
-        return Outputs(torch.cat(log_prob), total, torch.cat(means), torch.cat(root_inputs))
+        size = ROWS * max(1, CELLS_AT_ONCE // (cells * ROWS))
+        return tasks.in_parts(lambda *part: _Pass(self, *part).outputs(), table, rows, task, size)
 
 
 class _Pass:

@@ -7,8 +7,10 @@ import triton
 import triton.language as tl
 from triton.language import tensor
 
+from gencomp.circuits import tasks
+
 ROWS, UNITS, INPUTS = tl.constexpr(64), tl.constexpr(16), tl.constexpr(32)
-LEAST_SUM = tl.constexpr(1e-35)
+LEAST_SUM = tl.constexpr(tasks.LEAST_SUM)
 
 
 @triton.jit

@@ -7,17 +7,7 @@ import torch
 from torch import Tensor
 
 from gencomp.circuits.gpu.kernels import INPUTS, UNITS
-from gencomp.circuits.layout import (
-    FAN_IN,
-    FIRST,
-    KIND,
-    LAST,
-    LEAVES,
-    OUTER,
-    TABLE_AT,
-    WIDTH,
-    Layout,
-)
+from gencomp.circuits.layout import FAN_IN, KIND, LEAVES, TABLE_AT, UNITS_AT, WIDTH, Layout
 
 
 class Level(NamedTuple):
@@ -36,7 +26,7 @@ class Wiring:
         def on_device(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).int().contiguous().to(device)
 
-        regions, depths = layout.regions, _depths(layout)
+        regions, depths = layout.regions, layout.depths()
         order, self.n_features = np.argsort(depths, kind="stable"), int(columns.max()) + 1
         units_at, inputs_at = np.zeros((2, len(regions)), int)
         for firsts, column in ((units_at, WIDTH), (inputs_at, FAN_IN)):
@@ -46,9 +36,12 @@ class Wiring:
         self.n_inputs = int(regions[:, FAN_IN].sum())
 
         edges = [np.stack([np.arange(len(columns)), columns])]  # (input, the value that it adds)
+        moves = np.repeat(units_at - regions[:, UNITS_AT], regions[:, WIDTH])  # of each unit
         for region, first in zip(regions, inputs_at, strict=True):
             if region[KIND] != LEAVES:
-                edges += _product_edges(layout, region, first, units_at)
+                factors = layout.factors(region)
+                products, units = np.nonzero(factors >= 0)[0], factors[factors >= 0]
+                edges.append(np.stack([first + products, units + moves[units]]))
         inputs, values = np.concatenate(edges, axis=1)
         self.factors = tuple(map(on_device, _by_target(inputs, values, self.n_inputs)))
         self.consumers = tuple(map(on_device, _by_target(values, inputs, self.n_values)))
@@ -67,33 +60,6 @@ class Wiring:
                 )
             )
         self.leaf_units = on_device(np.flatnonzero(np.repeat(depths == 0, regions[:, WIDTH])))
-
-
-def _depths(layout: Layout) -> np.ndarray:
-    depths = np.zeros(len(layout.regions), int)
-    for number, region in enumerate(layout.regions):
-        if region[KIND] != LEAVES:
-            first, last = (
-                layout.partitions[region[FIRST], 0],
-                layout.partitions[region[LAST] - 1, 1],
-            )
-            depths[number] = 1 + depths[layout.children[first:last]].max()
-    return depths
-
-
-def _product_edges(
-    layout: Layout, region: np.ndarray, first_input: int, units_at: np.ndarray
-) -> list[np.ndarray]:
-    edges = []
-    for first, last, count in layout.partitions[region[FIRST] : region[LAST]]:
-        children, products = layout.children[first:last], np.arange(count)
-        units = [products] * len(children)
-        if region[KIND] == OUTER:
-            units = list(np.divmod(products, layout.regions[children[1], WIDTH]))
-        for child, own in zip(children, units, strict=True):
-            edges.append(np.stack([first_input + products, units_at[child] + own]))
-        first_input += count
-    return edges
 
 
 def _by_target(targets: np.ndarray, sources: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:

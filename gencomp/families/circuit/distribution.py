@@ -1,6 +1,6 @@
 """The one circuit class. Families of circuits differ only in its graph and their defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -57,7 +57,7 @@ class SumProductNetwork(Exact):
         self.leaf_logits = nn.Parameter(torch.zeros(sum(self.parametrisation.leaf_sizes)))
         self.sum_logits = nn.Parameter(torch.zeros(self.layout.n_weights))
         self.facts: dict[str, Any] = {}  # about how the graph was chosen
-        self._backends: dict[torch.device, Backend] = {}
+        self._backends: dict[tuple[Any, torch.device], Backend] = {}
 
     @classmethod
     def restored(cls, schema: Schema, state: Mapping[str, Tensor], traits: Traits) -> Self:
@@ -79,15 +79,14 @@ class SumProductNetwork(Exact):
 
     @property
     def passes(self) -> Passes:
-        device = self.leaf_logits.device
-        if device not in self._backends:
-            self._backends[device] = make_backend(self.layout, self.features, device)
         table = self.parametrisation.table(self.leaf_logits.detach(), self.sum_logits.detach())
-        return Passes(self._backends[device], self.features, self.parametrisation, table)
+        return self._passes(make_backend, table)
 
-    def _reference_passes(self, table: Table) -> Passes:
-        backend = ReferenceBackend(self.layout, self.features.columns(self.layout.variables))
-        return Passes(backend, self.features, self.parametrisation, table)
+    def _passes(self, make: Callable[..., Backend], table: Table) -> Passes:
+        if (key := (make, table.entries.device)) not in self._backends:
+            columns = self.features.columns(self.layout.variables)
+            self._backends[key] = make(self.layout, columns, table.entries.device)
+        return Passes(self._backends[key], self.features, self.parametrisation, table)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_backends": {}}
@@ -151,7 +150,10 @@ class SumProductNetwork(Exact):
         return self.parametrisation.table(self.leaf_logits.double(), self.sum_logits.double())
 
     def differentiable_log_prob(self, rows: Batch) -> Tensor:
-        passes, features = self._reference_passes(self._differentiable_table()), self.features
+        passes, features = (
+            self._passes(ReferenceBackend, self._differentiable_table()),
+            self.features,
+        )
         outputs = passes.backend.run(passes.table, features.expand(rows), Task(SCORE))
         return outputs.log_prob + features.log_factor(rows)
 
@@ -190,7 +192,7 @@ class HandBuiltNetwork(SumProductNetwork):
     @property
     def query_passes(self) -> Passes:
         table = self._extreme_table()
-        return self.passes if table is None else self._reference_passes(table)
+        return self.passes if table is None else self._passes(ReferenceBackend, table)
 
     def _differentiable_table(self) -> Table:
         return self._extreme_table() or super()._differentiable_table()
