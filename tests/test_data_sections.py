@@ -102,10 +102,10 @@ def test_images_and_a_winner_that_cannot_sample():
         fitted(gencomp.Mixture(n_components=3), data),
     )
     sections = list(data_sections(data, winner, {"mixture": mixture}))
-    assert re.search("Samples of mixture .*Coins, cannot draw", sections[-1].paragraphs[-1])
+    assert re.search("Samples of `mixture` .*Coins cannot draw", sections[-1].paragraphs[-1])
     names = [chart.name for section in sections for chart in section.charts]
     assert names == ["classes", "unlikely-rows", "samples", "nearest-images"]
-    assert "None of" in list(data_sections(data, winner))[-1].paragraphs[0]
+    assert "cannot draw" in list(data_sections(data, winner))[-1].paragraphs[0]
 
 
 @pytest.mark.parametrize("family", [gencomp.Tree, gencomp.Autoregressive])
@@ -168,6 +168,7 @@ def test_samples_pass_or_miss_or_copy(monkeypatch):
     assert checks["rates"].passes and not (
         checks["correlations"].passes or checks["components"].passes
     )
+    assert not checks["distances"].passes
 
     fresh, blurred = true.drawn.values.numpy(), x[:1000] ^ np.eye(40, dtype=np.uint8)[0]
     for samples, is_exact in ((np.r_[x[:200], fresh[200:]], True), (blurred, False)):

@@ -12,12 +12,14 @@ from gencomp.common.chunks import spread
 from gencomp.common.draws import resampled
 from gencomp.common.seeds import stream
 from gencomp.evaluation.levels import GAP, Levels
+from gencomp.models.capabilities import Normaliser
 from gencomp.models.model import Model
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
 from gencomp.simd.jit import kernel, use_torch_threads
 
-FEWEST_SAMPLES, MOST_SAMPLES, SAMPLING_WORK = 200, 1000, 2**27  # the work is samples × parameters
+FEWEST_SAMPLES, MOST_SAMPLES = 128, 1000
+SAMPLING_WORK, ANNEALING_WORK = 2**28, 2**25  # samples × parameters; a machine anneals for each
 MOST_ROWS, MOST_CELLS, MOST_FEATURES = 20_000, 2**23, 800  # of the training rows' statistics
 MOST_SEARCHED, SEARCH_WORK = 2**26, 2**33  # cells of training rows; and those times the queries
 COMPONENTS, QUANTILES = 5, (np.arange(50) + 0.5) / 50
@@ -73,6 +75,13 @@ class Copying(NamedTuple):
         return _mean(self.samples <= distance), _mean(self.held_out <= distance)
 
     @property
+    def remoteness(self) -> Check:
+        """Samples can match every other statistic, and yet each look like no real row."""
+        error = math.sqrt(sum(own.var() / len(own) for own in (self.samples, self.held_out)))
+        usual = _mean(self.held_out)
+        return Check(_mean(self.samples), usual, MARGIN * usual + 3 * error + 0.5)
+
+    @property
     def excess_within(self) -> int | None:
         """A distance within which samples lie more often, by 5 points and 3 standard errors."""
         n, m = len(self.samples), len(self.held_out)
@@ -88,7 +97,7 @@ class Resemblance(NamedTuple):
     training: Statistics
     held_out: Statistics
     samples: Statistics  # of as many as there are held-out rows
-    checks: dict[str, Check]  # by the fields of `Statistics`
+    checks: dict[str, Check]  # by the fields of `Statistics`, and "distances"
     copying: Copying
     drawn: Batch
     nearest: Batch  # the training row of each of the first samples
@@ -100,7 +109,8 @@ def resemblance(model: Model[Any], train: Batch, held_out: Batch) -> Resemblance
     Sets of that size drawn from the training rows show how far chance alone takes an error.
     """
     schema, generator = model.schema, stream(model.seed, "resemblance")
-    affordable = SAMPLING_WORK // max(model.n_parameters, 100 * len(schema))
+    work = ANNEALING_WORK if model.can(Normaliser) else SAMPLING_WORK
+    affordable = work // max(model.n_parameters, 100 * len(schema))
     n_samples = min(MOST_SAMPLES, max(FEWEST_SAMPLES, affordable))
     fresh = _by_weight(held_out, n_samples, generator)
     n, n_sets = len(fresh), min(RESAMPLES, n_samples // len(fresh))
@@ -125,8 +135,14 @@ def resemblance(model: Model[Any], train: Batch, held_out: Batch) -> Resemblance
     asked, n_asked = np.vstack([samples[:n_asked], real[:n_asked]]), min(n_asked, len(samples))
     distances, places = nearest_rows(asked, levels.of(searched))
     copying = Copying(distances[:n_asked], distances[n_asked:], len(searched))
+    checks["distances"] = copying.remoteness
     nearest = searched[torch.from_numpy(places[:n_asked])]
     return Resemblance(reference, yardstick, sets[0], checks, copying, drawn, nearest)
+
+
+def sums_ones(schema: Schema) -> bool:
+    """Otherwise a row's sum counts the cells that lack their column's commonest value."""
+    return schema.is_binary and len({variable.values for variable in schema.variables}) == 1
 
 
 def _by_weight(rows: Batch, most: int, generator: torch.Generator) -> Batch:
@@ -146,7 +162,9 @@ class _Measure:
         codes = np.concatenate([np.arange(size, dtype=np.int16) for size in levels.sizes])
         self.firsts, self.owners = np.cumsum(levels.sizes) - levels.sizes, owners
         self.has_rate = (sizes[owners] != 2) | (codes == 1)
-        self.usual = np.array([0 if schema.is_binary else own.argmax() for own in counts], np.int16)
+        self.usual = np.array(
+            [0 if sums_ones(schema) else own.argmax() for own in counts], np.int16
+        )
 
         shares = np.concatenate([own / max(1, own.sum()) for own in counts])
         variances = np.where(sizes[owners], shares * (1 - shares), 0.25)

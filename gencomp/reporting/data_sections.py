@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from gencomp.common.chunks import spread
@@ -22,7 +21,7 @@ from gencomp.reporting.samples import samples_section
 from gencomp.reporting.style import Chart
 from gencomp.reporting.tables import Table
 from gencomp.reporting.unlikely import unlikely_section
-from gencomp.reporting.words import name_of, percent, shortened, value_of
+from gencomp.reporting.words import joined, name_of, percent, shortened, value_of
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
 
@@ -45,10 +44,10 @@ def data_sections(
     that, and `out_of_fold` is the log-probability of each of `data.train` when it was held out.
     Rows are named by their line and identifier if `data.settings` name their file.
     """
+    ranked = [winner, *(model for model in others.values() if model is not winner)]
 
     def first_that_can(*needed: type) -> Model[Any] | None:
-        able = (m for m in chain([winner], others.values()) if all(map(m.can, needed)))
-        return next(able, None)
+        return next((model for model in ranked if all(map(model.can, needed))), None)
 
     rows = Batch.join([part for part in data.parts[:3] if len(part)])
     yield _reading(data, rows)
@@ -58,20 +57,21 @@ def data_sections(
         yield _associations(rows, data.schema)
     if scorer := first_that_can(*[capabilities.Gaps] * rows.has_gaps):
         yield unlikely_section(data, scorer, winner, out_of_fold)
-    sampler = first_that_can(capabilities.Sampling)
     splits, fitted = fold or (data, winner)
-    yield samples_section(splits, fitted if sampler is winner else sampler, winner, bool(fold))
+    yield samples_section(splits, [fitted, *ranked[1:]], bool(fold))
 
 
 def _reading(data: Splits, rows: Batch) -> Section:
     schema, summary = data.schema, data.summary
     noun = "images" if schema.image_shape else "sequences" if schema.alphabet else "rows"
-    unit = "values" if schema.image_shape else "sites" if schema.alphabet else "columns"
+    unit = "pixels" if schema.image_shape else "sites" if schema.alphabet else "columns"
     kinds = ", ".join(f"{len(names):,} {kind}" for kind, names in summary.variables.items())
+    if len(summary.variables) == 1:
+        kinds = f"all {next(iter(summary.variables))}"
     text = f"There are {len(rows):,} {noun} of {len(schema):,} {unit} ({kinds}). "
     if len(data.train) < len(rows):
-        parts = (f"{n:,} for {part}" for part, n in summary.rows.items() if n)
-        text += f"They are split into {', '.join(parts)}. ".replace("for test", "for testing")
+        parts = [f"{n:,} {part}" for part, n in summary.rows.items() if n]
+        text += f"They are split into {joined(parts)} rows. "
     if summary.missing_share:
         text += f"Of the cells, {percent(summary.missing_share)} are missing. "
     if summary.named is False:
@@ -124,13 +124,16 @@ def _classes(mixture: Model[Any], winner: Model[Any], rows: Batch) -> Section:
     if n < n_classes:
         text += f"These are the {n} largest, with {percent(traits.shares[:n].sum())} of the rows. "
     if mixture is not winner:
-        text += f"It is not the best model, which is {winner.name}, but it is easy to read. "
+        text += f"It is not the best model, which is `{winner.name}`, but it is easy to read. "
     text += "Its number of classes was chosen to predict well, so some may be shades of one group."
     if schema.image_shape:
-        means = as_images(torch.from_numpy(traits.within[:n, traits.codes == 1]), schema)
+        expected = [np.bincount(traits.variables, own * traits.codes) for own in traits.within[:n]]
+        means = as_images(expected, schema)
         shares = ", ".join(map(percent, traits.shares[:n]))
         caption = f"The mean image of each class. Their shares are {shares}."
-        return Section(title, [text], charts=[Chart("classes", caption, grid([("", means)]))])
+        return Section(
+            title, [text], charts=[Chart("classes", caption, grid([("", means)], side=0.9))]
+        )
     return Section(
         title, [text], [_class_summaries(schema, traits, n), _profiles(schema, traits, n)]
     )

@@ -55,10 +55,16 @@ def as_images(values: Any, schema: Schema) -> np.ndarray:
     return levels.round().astype(np.uint8).reshape(-1, *schema.image_shape)
 
 
-def grid(lines: Lines, title: str = "", palette: str | None = None) -> Figure:
-    """With a palette, values are categories rather than grey levels."""
+def grid(
+    lines: Lines,
+    title: str = "",
+    palette: str | None = None,
+    side: float = 0.55,
+    hidden_colour: tuple[float, ...] = HIDDEN_COLOUR,
+) -> Figure:
+    """With a palette, values are categories rather than grey levels. `side` is in inches."""
     columns = max(len(images) for _, images in lines)
-    side, margin = max(0.55, 3.3 / columns), 0.3 + 0.08 * max(len(label) for label, _ in lines)
+    side, margin = max(side, 3.3 / columns), 0.3 + 0.08 * max(len(label) for label, _ in lines)
     above = 0.05 + 0.3 * bool(title)
     width, height = margin + side * columns, above + 0.05 + 1.02 * side * len(lines)
     figure = Figure(figsize=(width, height))
@@ -70,7 +76,7 @@ def grid(lines: Lines, title: str = "", palette: str | None = None) -> Figure:
     ):
         levels = images.reshape(*images.shape[:3], -1)
         pixels = levels if levels.shape[3] == 3 else levels.mean(axis=3, keepdims=True)
-        pixels = np.where(pixels == HIDDEN, HIDDEN_COLOUR, pixels / WHITE)
+        pixels = np.where(pixels == HIDDEN, hidden_colour, pixels / WHITE)
         if palette:
             pixels = colormaps[palette](levels[..., 0] % colormaps[palette].N)[..., :3]
         margins = ((0, columns - len(images)), (0, 0), (0, 1 + images.shape[2] // 16), (0, 0))

@@ -45,15 +45,14 @@ def write_report(
     """Return the page's path. The `lead` sections come before those of the runs.
 
     Charts get the report's style if they are drawn while `lead` is iterated, as by a generator.
+    After them the runs are an appendix, with tables and images but no charts of their own.
     """
     logging.getLogger("fontTools").setLevel(logging.WARNING)  # it narrates every PDF
     for part in ("tables", "figures"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     with matplotlib.rc_context(SETTINGS):  # type: ignore[arg-type]
-        sections = [
-            (section, [_save(chart, folder) for chart in section.charts])
-            for section in chain(lead, _run_sections(runs))
-        ]
+        sections = _with_figures(lead, folder)
+        sections += _with_figures(_run_sections(runs, is_appendix=bool(sections)), folder)
     if runs:
         write_table(as_frame(runs), folder / "tables" / "runs.csv", header=True)
     for table in (table for section, _ in sections for table in section.tables):
@@ -77,19 +76,27 @@ def write_report(
     return folder / PAGE
 
 
-def _run_sections(runs: Sequence[FinishedRun]) -> Iterator[Section]:
+def _with_figures(
+    sections: Iterable[Section], folder: Path
+) -> list[tuple[Section, list[tuple[str, str]]]]:
+    return [(own, [_save(chart, folder) for chart in own.charts]) for own in sections]
+
+
+def _run_sections(runs: Sequence[FinishedRun], is_appendix: bool) -> Iterator[Section]:
     datasets = catalogue(runs)
     for dataset in datasets:
         is_analysis = len({entry.family for entry in dataset.entries}) <= 1
         classes = class_tables(dataset.runs, dataset.slug) if is_analysis else ()
         tables = [*classes, *tables_of(dataset)]
-        yield Section(dataset.title, (), tables, _charts(dataset), tables_first=True)
+        title = "The runs in detail" if is_appendix and len(datasets) == 1 else dataset.title
+        yield Section(title, (), tables, _charts(dataset, is_appendix), tables_first=True)
     if beside := list(paper_tables(datasets)):
         yield Section("The paper's tables, under its recipe", tables=beside)
 
 
-def _charts(dataset: Dataset) -> Iterator[Chart]:
-    for chart in chain(charts_of(dataset), annealing_charts(dataset), galleries_of(dataset)):
+def _charts(dataset: Dataset, is_appendix: bool) -> Iterator[Chart]:
+    plots = () if is_appendix else chain(charts_of(dataset), annealing_charts(dataset))
+    for chart in chain(plots, galleries_of(dataset)):
         yield chart._replace(caption=with_reference(chart.caption, chart.name, dataset.fingerprint))
 
 

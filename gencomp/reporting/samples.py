@@ -1,5 +1,6 @@
 """The report's section on whether samples can stand in for the data."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,16 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gencomp.common.settings import UnsuitedError
 from gencomp.data.splits import Splits
-from gencomp.evaluation.resemblance import Resemblance, resemblance
+from gencomp.evaluation.resemblance import Resemblance, resemblance, sums_ones
 from gencomp.evaluation.stored import COLUMNS
 from gencomp.models.model import Model
 from gencomp.reporting.pictures import as_images, grid
 from gencomp.reporting.report import Section
 from gencomp.reporting.style import Chart
 from gencomp.reporting.tables import Table
-from gencomp.reporting.words import percent
+from gencomp.reporting.words import joined, percent
 from gencomp.rows.schema import Schema
 
 TITLE = "Can samples stand in for the data?"
@@ -25,28 +27,36 @@ CHECKS = {
     "correlations": "the correlations of pairs",
     "sums": "the row sums",
     "components": "the principal components",
+    "distances": "how near a row is to the nearest training row",
 }
 REAL, SAMPLED = "#0072B2", "#D55E00"
 FEWEST_ROWS, FEW_ROWS, MOST_POINTS = 5, 200, 600  # held-out rows; and points of one colour
 
 
-def samples_section(
-    data: Splits, model: Model[Any] | None, winner: Model[Any], is_fold: bool
-) -> Section:
+def samples_section(data: Splits, models: Iterable[Model[Any]], is_fold: bool) -> Section:
+    """Of the first of the `models` that can draw samples."""
     held_out = data.test if len(data.test) else data.validation
-    if model is None:
-        return Section(TITLE, ["None of the models can draw samples."])
     if len(held_out) < FEWEST_ROWS:
         return Section(TITLE, ["Too few rows were held out to judge samples by."])
-    found = resemblance(model, data.train, held_out)
+    excuses = []
+    for model in models:
+        try:
+            found = resemblance(model, data.train, held_out)
+            break
+        except UnsuitedError as error:
+            excuses.append(str(error))
+    else:
+        return Section(TITLE, excuses)
     n = len(found.held_out.sums)
     method = (
-        f"Samples of {model.name} and {n:,} held-out rows{' of one fold' * is_fold} were each "
+        f"Samples of `{model.name}` and {n:,} held-out rows{' of one fold' * is_fold} were each "
         "compared with the training rows. The held-out rows are real, so they show how near a "
         "perfect model would come."
     )
-    if model.name != winner.name:
-        method += f" The best model, {winner.name}, cannot draw samples."
+    if excuses:
+        method += f" It is the best model that can be sampled. {' '.join(excuses)}"
+    if found.copying.n_searched < len(data.train):
+        method += f" Copies were sought among {found.copying.n_searched:,} training rows."
     if n < FEW_ROWS:
         method += " With so few rows, only large differences can show."
     charts = [_chart(found, data.schema)]
@@ -55,25 +65,21 @@ def samples_section(
     return Section(TITLE, [_conclusion(found), _copying(found), method], [_table(found)], charts)
 
 
-def _joined(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
 def _conclusion(found: Resemblance) -> str:
     kept = [CHECKS[name] for name, check in found.checks.items() if check.passes]
     lost = [CHECKS[name] for name, check in found.checks.items() if not check.passes]
     if found.copying.excess_within == 0:
         answer = "No: they repeat training rows."
     elif lost:
-        answer = "Only in part." if kept else "No."
+        answer = "Only in part." if len(kept) > len(lost) else "No."
     elif found.copying.excess_within:
         answer = "Yes for statistics, but not in place of private rows."
     else:
         answer = "Yes, as far as these checks go."
     if kept:
-        answer += f" Samples match the data as well as real rows do in {_joined(kept)}."
+        answer += f" Samples match the data as well as real rows do in {joined(kept)}."
     if lost:
-        answer += f" They are further off than chance explains in {_joined(lost)}."
+        answer += f" They are further off than chance explains in {joined(lost)}."
     return answer
 
 
@@ -104,12 +110,12 @@ def _table(found: Resemblance) -> Table:
         )
         for name, check in found.checks.items()
     ]
-    frame = pd.DataFrame(lines, columns=["error in", "samples", "held-out rows", "limit", "result"])
+    frame = pd.DataFrame(lines, columns=["measure", "samples", "held-out rows", "limit", "result"])
     note = (
-        "Lower is nearer to the training rows. `limit` is a little above the worst error that "
-        "sets of real rows make by chance."
+        "Lower is nearer. Samples differ where they exceed the `limit`, which is a little above "
+        "what sets of real rows reach by chance."
     )
-    return Table("samples", "Errors", note, frame, decimals=3)
+    return Table("samples", "How far each is from the training rows", note, frame, decimals=3)
 
 
 def _chart(found: Resemblance, schema: Schema) -> Chart:
@@ -127,7 +133,7 @@ def _chart(found: Resemblance, schema: Schema) -> Chart:
         axes.set(xlabel="in the training rows", ylabel="in held-out rows or samples", title=title)
     components.set(xlabel="first", ylabel="second", title="Principal components")
     _histograms(sums, found.held_out.sums, found.samples.sums)
-    counted = "ones in a row" if schema.is_binary else "cells without the commonest value"
+    counted = "ones (or yes) in a row" if sums_ones(schema) else "cells off their commonest value"
     sums.set(xlabel=counted, title="Row sums")
     _histograms(distances, found.copying.held_out, found.copying.samples)
     distances.set(xlabel="cells that differ", title="Distance to the nearest training row")
@@ -137,7 +143,8 @@ def _chart(found: Resemblance, schema: Schema) -> Chart:
     key.legend(*sums.get_legend_handles_labels(), loc="center", fontsize=11)
     caption = (
         "Samples are good where orange looks like blue. In the first two panels, a point is a "
-        "value or a pair, and belongs on the line. In the last, orange left of blue is copying."
+        "value or a pair, and belongs on the line. In the last, orange far left of blue is "
+        "copying, and far right of it means rows unlike any real one."
     )
     return Chart("samples", caption, figure)
 

@@ -1,5 +1,6 @@
 """The report's section on the least likely rows."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from gencomp.reporting.tables import Table
 from gencomp.reporting.words import describe_cell, shortened
 from gencomp.rows.batch import Batch
 
-ROWS_SHOWN, CELLS_SHOWN, PIXELS_SHOWN = 10, 3, 20
+ROWS_SHOWN, CELLS_SHOWN, IMAGES_SHOWN, PIXELS_SHOWN = 10, 3, 6, 20
 MOST_ROWS, MOST_CELLS = 50_000, 2**21  # that are scored
 
 
@@ -34,7 +35,7 @@ def unlikely_section(
         likelihood = model.likelihood(rows)
         scores = likelihood.rows.numpy()
         text = f"{len(rows):,} of the {total:,}" if len(rows) < total else f"All {total:,}"
-        text += f" rows were scored by {model.name}. "
+        text += f" rows were scored by `{model.name}`. "
         if places[-1][0] == "training":
             text += "The rows that it learnt from score higher, and that is allowed for. "
         if not likelihood.trusted:
@@ -42,12 +43,12 @@ def unlikely_section(
     else:
         rows, scores = data.train, np.asarray(out_of_fold, float)
         places = [("training", place) for place in range(len(rows))]
-        text = f"Each row was scored by {winner.name}, as fitted without that row. "
+        text = f"Each row was scored by `{winner.name}`, as fitted without that row. "
     if model is not winner:
-        text += f"The best model, {winner.name}, cannot take rows with gaps. "
-    n_cells = PIXELS_SHOWN if schema.image_shape else CELLS_SHOWN
+        text += f"The best model, `{winner.name}`, cannot take rows with gaps. "
+    shown = (IMAGES_SHOWN, PIXELS_SHOWN) if schema.image_shape else (ROWS_SHOWN, CELLS_SHOWN)
     is_learnt = np.array([split == "training" for split, _ in places])
-    found = unlikely_rows(model, rows, scores, is_learnt, ROWS_SHOWN, n_cells)
+    found = unlikely_rows(model, rows, scores, is_learnt, *shown)
     if found.sizes:
         text += "A row with more ones is less likely for that alone, so each is judged against "
         text += "rows of its own size. "
@@ -56,6 +57,7 @@ def unlikely_section(
     chosen = rows[torch.tensor(found.places)]
     columns, note = _names(data, chosen, [places[place] for place in found.places])
     columns |= {"size": found.sizes, "log-probability": scores[found.places]}
+    note += "A `log-probability` that is lower by 2.3 is ten times less likely. "
     columns["usual for its size" if found.sizes else "usual"] = found.usual
     if not schema.image_shape:
         described = ([describe_cell(schema, cell) for cell in cells] for cells in found.cells)
@@ -106,6 +108,10 @@ def _gallery(model: Model[Any], rows: Batch, found: UnlikelyRows) -> Chart:
     images = as_images(rows.floats(), model.schema)
     marked = images.copy()
     for image, cells in zip(marked, found.cells, strict=True):
-        image.flat[[cell.variable for cell in cells]] = HIDDEN
-    caption = f"The least likely images. Blue marks up to {PIXELS_SHOWN} most surprising pixels."
-    return Chart("unlikely-rows", caption, grid([("image", images), ("surprising", marked)]))
+        pixels = image.reshape(math.prod(image.shape[:2]), -1)
+        pixels[[cell.variable // pixels.shape[1] for cell in cells]] = HIDDEN
+    caption = (
+        f"The least likely images. Red marks the {PIXELS_SHOWN} most surprising pixels, or fewer."
+    )
+    lines = [("image", images), ("surprising", marked)]
+    return Chart("unlikely-rows", caption, grid(lines, side=1.1, hidden_colour=(0.9, 0.1, 0.1)))
