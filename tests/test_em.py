@@ -54,7 +54,7 @@ def test_an_iteration_equals_the_textbook_formulas(n_components, sharpness, gene
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: Mixture(n_components=4, alpha=2, restarts=1, epochs=300, tolerance=1e-4),
+        lambda: Mixture(n_components=4, alpha=2, restarts=1, tolerance=1e-4, accelerate=False),
         lambda: gencomp.SPN(
             n_replicas=2, n_components=2, batch_size=300, epochs=30, step_size=1, last_step_size=1,
             momentum=0, alpha=0, sum_alpha=0, shrinkage=0,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, Trainer
 from oracles import clustered_rows, fits, hide, posterior, states
 
 import gencomp
@@ -15,6 +15,7 @@ from gencomp.callbacks import resume
 from gencomp.data.given import as_splits
 from gencomp.data.splits import Parts, Splits
 from gencomp.families import TRAINED_FROM_DATA, family_named
+from gencomp.fitting import pace
 from gencomp.models.capabilities import Normaliser, Reconstruction
 from gencomp.models.training import train
 
@@ -205,6 +206,20 @@ def test_resuming_ends_bit_identical(make, tmp_path, monkeypatch):
             train(prepared(), DATA, tmp_path / "last.ckpt", accelerator="cpu")
     train(resumed := prepared(), DATA, tmp_path / "last.ckpt", accelerator="cpu")
     assert same_weights(resumed, whole)
+
+
+@pytest.mark.parametrize("validation", [None, (ROWS, Y)], ids=["joined epochs", "validated"])
+def test_many_updates_to_a_step_change_nothing(make, validation, monkeypatch):
+    def trained(**flags):
+        model = make(epochs=3)
+        data = as_splits(ROWS, Y, validation, labelled=model.uses_labels)
+        model.prepare(data, "quick", budget=BUDGET)
+        train(model, data, accelerator="cpu", **flags)
+        return model
+
+    validation = validation if not validation or make().uses_labels else ROWS
+    monkeypatch.setattr(pace, "MOST_UPDATES", 3 if validation is not None else 9)
+    assert same_weights(trained(), trained(callbacks=[Callback()]))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 5), (9, 1)])

@@ -181,3 +181,9 @@ class Batches:
         elif len(self) > 1:
             order = torch.randperm(len(rows), generator=generator)
             yield from (rows[part] for part in order.to(rows.values.device).split(self.size))
+
+
+def batches_an_epoch(trainer: Any) -> int:
+    """In one of the model's epochs. A Trainer's step may take several of them."""
+    grouped = getattr(trainer.train_dataloader, "batches", None)
+    return len(grouped) if grouped else int(trainer.num_training_batches)

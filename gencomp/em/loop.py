@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import torch
 from torch import Tensor
@@ -13,12 +13,14 @@ from gencomp.common.seeds import stream
 from gencomp.rows.batch import Batch
 
 MOST_IN_A_PATTERN = 30  # variables
+MOST_SORTED = 2**22  # values; among so few, looking for equal rows costs little
 STALLED = 30  # epochs without a new best
 
 
 class Learner(Protocol):
     """If it sets `takes_weights`, `e_step` gets weighted rows. If it has `finish`, that gets each
-    restart's last objective, summed over the rows.
+    restart's last objective, summed over the rows. An accelerated schedule needs `climb`
+    and `would_split`.
     """
 
     def encode(self, x: Any) -> Batch: ...
@@ -49,6 +51,7 @@ class Schedule(NamedTuple):
     momentum: float = 0.0
     tolerance: float = 0.0  # a restart ends when an epoch changes the objective by less, a row
     restarts: int = 1
+    accelerated: bool = False  # the learner then makes the iterations, on all rows at once
 
 
 class ConvergenceWarning(UserWarning):
@@ -82,6 +85,7 @@ def _has_settled(objectives: list[float], tolerance: float) -> bool:
 class EM:
     """Call `run`; or `step` on each batch and `end_epoch` after each pass, until finished.
 
+    With an accelerated schedule, `climb` takes the place of both, and makes a whole restart.
     The objective is (log-likelihood + log prior) / rows. The learner comes initialised.
     """
 
@@ -90,17 +94,20 @@ class EM:
         self.schedule, self.seed = schedule, seed
         self.progress, self.total_weight = Progress(), self.rows.total_weight
         # A few variables have few patterns, which then stand for all the rows.
-        is_narrow = (
-            self.rows.shape[1] <= MOST_IN_A_PATTERN and not self.rows.values.is_floating_point()
+        values = self.rows.values
+        may_repeat = values.shape[1] <= MOST_IN_A_PATTERN or (
+            schedule.accelerated and values.numel() <= MOST_SORTED
         )
-        self.distinct = (
-            self.rows.distinct() if is_narrow and getattr(learner, "takes_weights", False) else None
-        )
+        can_merge = getattr(learner, "takes_weights", False) and not values.is_floating_point()
+        self.distinct = self.rows.distinct() if may_repeat and can_merge else None
 
     def run(self, batches: Callable[[int], Iterable[Batch]] | None = None) -> Progress:
         """`batches(epoch)` gives one pass over the rows; without it they form a single batch."""
         epoch = 0
         while not self.progress.finished:
+            if self.schedule.accelerated:
+                self.climb()
+                continue
             for batch in batches(epoch) if batches else [self.rows]:
                 self.step(batch)
             self.end_epoch()
@@ -147,12 +154,34 @@ class EM:
     @torch.no_grad()
     def end_epoch(self) -> None:
         progress, schedule = self.progress, self.schedule
-        objectives = progress.objectives
+        objectives, tolerance = progress.objectives, schedule.tolerance
         objectives.append(progress.epoch_total / len(self.rows))
         progress.epoch_total = 0.0
-        converged = bool(schedule.tolerance) and _has_settled(objectives, schedule.tolerance)
-        if not converged and len(objectives) < schedule.epochs:
-            return
+        converged = bool(tolerance) and _has_settled(objectives, tolerance)
+        if converged or len(objectives) >= schedule.epochs:
+            self._end_restart(converged)
+
+    @torch.no_grad()
+    def climb(self) -> float:
+        """Make a whole restart, and return its objective.
+
+        Where it settles with empty components, they are split and it climbs on, while that pays.
+        """
+        progress, schedule, learner = self.progress, self.schedule, cast(Any, self.learner)
+        objectives, kept, has_empty = progress.objectives, None, True
+        while has_empty and (left := schedule.epochs - len(objectives)):
+            counts, climb = learner.climb(self.distinct or self.rows, left, schedule.tolerance)
+            if kept is None or climb.objectives[-1] > objectives[-1] + schedule.tolerance:
+                objectives += climb.objectives
+                kept, converged, has_empty = counts, climb.has_settled, learner.would_split(counts)
+            else:
+                has_empty = False
+            learner.m_step(kept, stream(self.seed, progress.restart, len(objectives)))
+        self._end_restart(converged)
+        return objectives[-1]
+
+    def _end_restart(self, converged: bool) -> None:
+        progress, schedule, objectives = self.progress, self.schedule, self.progress.objectives
         if progress.best_state is None or objectives[-1] > progress.best_objective:
             progress.best_objective, progress.converged = objectives[-1], converged
             progress.best_state = {name: v.clone() for name, v in self.learner.state_dict().items()}

@@ -5,9 +5,12 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
+from gencomp.common.progress import progress_bar
 from gencomp.em.loop import EM, Progress, Schedule
 from gencomp.fitting.base import TRAINING, Fitting
 from gencomp.rows.batch import Batch
+
+OBJECTIVE = "train/objective"
 
 
 class ExpectationMaximisation(Fitting):
@@ -17,28 +20,44 @@ class ExpectationMaximisation(Fitting):
     """
 
     def __init__(self, schedule: Schedule, stride: int = 1) -> None:
-        """An epoch of the trainer's makes `stride` iterations on all rows, for tiny ones."""
+        """A trainer's epoch makes `stride` iterations on all rows, or an accelerated restart."""
         self.schedule, self.stride, self.progress = schedule, stride, Progress()
 
     def n_epochs(self, model: Any) -> int:
-        return math.ceil(self.schedule.epochs * self.schedule.restarts / self.stride)
+        epochs, restarts = self.schedule.epochs, self.schedule.restarts
+        return restarts if self.schedule.accelerated else math.ceil(epochs * restarts / self.stride)
+
+    def cut_short(self) -> None:
+        self.schedule, self.stride = self.schedule._replace(accelerated=False), 1
+
+    def without_trainer(self, model: Any, rows: Batch) -> bool:
+        if self.schedule.accelerated:
+            em, restarts = EM(model, rows, self.schedule, model.seed), self.n_epochs(model)
+            for _ in progress_bar(range(restarts), model.name, restarts):
+                em.climb()
+        return self.schedule.accelerated
 
     def on_train_start(self, trainer: Any, model: Any) -> None:
         self.em = EM(model, trainer.train_dataloader.rows, self.schedule, model.seed)
         self.em.progress = self.progress
         trainer.should_stop |= self.progress.finished
 
-    def on_train_batch_end(
-        self, trainer: Trainer, model: Any, outputs: Any, batch: Batch, batch_idx: int
-    ) -> None:
+    def step(self, model: Any, batch: Batch) -> None:
+        if self.schedule.accelerated:
+            self.report(model, {OBJECTIVE: self.em.climb()})
+        else:
+            self.report(model, {TRAINING: self._iterate(model.trainer, batch)})
+        model.trainer.should_stop |= self.progress.finished
+
+    def _iterate(self, trainer: Trainer, batch: Batch) -> float:
         for _ in range(self.stride):
             log_likelihood = self.em.step(batch)
-            if trainer.is_last_batch:
+            has_seen_all = self.progress.rows_seen % len(self.em.rows) == 0
+            if has_seen_all if self.is_paced else trainer.is_last_batch:
                 self.em.end_epoch()
             if self.progress.finished:
-                trainer.should_stop = True
                 break
-        model.log(TRAINING, log_likelihood)
+        return log_likelihood
 
     def on_train_end(self, trainer: Trainer, model: Any) -> None:
         self.em.keep_best()  # the trainer may have stopped within a restart

@@ -9,7 +9,9 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from gencomp.common.replay import Replay
 from gencomp.common.seeds import seed_of, seeded_globally, stream
+from gencomp.data.splits import batches_an_epoch
 from gencomp.fitting.base import TRAINING, Fitting
+from gencomp.fitting.pace import Updates
 from gencomp.rows.batch import Batch
 
 WARM_UP = 100  # updates
@@ -21,11 +23,16 @@ def _decay(step: int, model: Any, n_batches: float) -> float:
     return float(min((step + 1) / WARM_UP, max(0, left)))
 
 
-def _log_training(model: Any, log_likelihood: Tensor) -> None:
+def _log_training(fitting: Fitting, model: Any, log_likelihood: Tensor) -> None:
     """Only when a logger will write it: reading the number makes the host wait."""
     every = model.trainer.log_every_n_steps
-    if every and model.global_step % every == 0:
-        model.log(TRAINING, float(log_likelihood.detach()))
+    if every and not fitting.is_paced and model.global_step % every == 0:
+        fitting.report(model, {TRAINING: float(log_likelihood.detach())})
+
+
+def _count_update(trainer: Any) -> None:
+    """Lightning counts them in its optimiser's wrapper, which we never enter."""
+    trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
 
 
 class Autograd(Fitting):
@@ -66,8 +73,24 @@ class Autograd(Fitting):
         if not log_likelihood.isfinite():
             advice = "; lower the learning rate" if model.global_step else " before any update"
             raise FloatingPointError(f"The likelihood is not finite{advice}.")
-        _log_training(model, log_likelihood)
+        _log_training(self, model, log_likelihood)
         return -log_likelihood
+
+    def allows_pace(self, model: Any) -> bool:
+        return not hasattr(model.distribution, "configure_optimizers")
+
+    def steps(self, model: Any, updates: Updates) -> None:
+        """What Lightning does around `step`."""
+        trainer = model.trainer
+        (optimizer,), (schedule,) = trainer.optimizers, trainer.lr_scheduler_configs
+        for batch in updates.batches:
+            loss = self.step(model, batch)
+            optimizer.zero_grad()
+            loss.backward()
+            self.on_before_optimizer_step(trainer, model, optimizer)
+            optimizer.step()
+            schedule.scheduler.step()
+            _count_update(trainer)
 
 
 class HandGradient(Fitting, ABC):
@@ -84,6 +107,7 @@ class HandGradient(Fitting, ABC):
 
     def on_train_start(self, trainer: Any, model: Any) -> None:
         (optimizer,), distribution = trainer.optimizers, model.distribution
+        self.n_batches = batches_an_epoch(trainer)
         self.generator = generator = torch.Generator(model.device)
         self.peaks = torch.tensor(self.peak_rates, device=model.device)
         self.rates = self.peaks.clone()
@@ -104,15 +128,11 @@ class HandGradient(Fitting, ABC):
     def step(self, model: Any, batch: Batch) -> None:
         step = model.trainer.global_step
         if self.decay:
-            torch.mul(
-                self.peaks, _decay(step, model, model.trainer.num_training_batches), out=self.rates
-            )
+            torch.mul(self.peaks, _decay(step, model, self.n_batches), out=self.rates)
         self.generator.manual_seed(seed_of(model.seed, "update", step))
         if batch.weights is not None and not getattr(model.distribution, "takes_weights", False):
             batch = batch.resampled(stream(model.seed, "weights", step))
         log_likelihood = self.replay(*batch.tensors)
-        # Lightning counts steps in its optimiser's wrapper, which a replay never enters.
-        loop = model.trainer.fit_loop.epoch_loop.manual_optimization
-        loop.optim_step_progress.increment_completed()
+        _count_update(model.trainer)
         if log_likelihood is not None:
-            _log_training(model, log_likelihood)
+            _log_training(self, model, log_likelihood)

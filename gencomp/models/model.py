@@ -25,6 +25,7 @@ from gencomp.data.messages import listed
 from gencomp.data.splits import Splits
 from gencomp.fitting.base import VALIDATION, Fitting
 from gencomp.fitting.gradient import Autograd
+from gencomp.fitting.pace import Updates
 from gencomp.models import capabilities, checkpoints, training
 from gencomp.models.likelihood import Likelihood, Standing
 from gencomp.models.options import ModelOptions
@@ -347,19 +348,20 @@ class Model(LightningModule, Generic[Options]):
         if not training.take_over(self.trainer, self):
             return []
         self._fitting = self.fitting()
-        self.automatic_optimization = self._fitting.is_automatic
-        training.set_length(self.trainer, self, self._fitting)
-        return self._fitting.callbacks(self)
+        return training.set_up(self.trainer, self, self._fitting)
 
     def configure_optimizers(self) -> Any:
         return self._fitting.optimizer(self)
 
-    def training_step(self, batch: Batch) -> Tensor | None:
+    def training_step(self, batch: Batch | Updates) -> Tensor | None:
+        if isinstance(batch, Updates):
+            self._fitting.steps(self, batch)
+            return None
         return self._fitting.step(self, batch)
 
     def validation_step(self, batch: Any) -> None:
         if self.trainer.state.fn == "fit":
-            self.log_dict(self._fitting.validate(self, batch), batch_size=len(batch))
+            self._fitting.report(self, self._fitting.validate(self, batch), len(batch))
         else:
             self._log_likelihood(VALIDATION, batch)
 

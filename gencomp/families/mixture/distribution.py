@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from gencomp.common.draws import bernoulli, choose
 from gencomp.em import mixture
+from gencomp.em.accelerated import Climb
 from gencomp.families.mixture.classes import LatentClasses
 from gencomp.families.mixture.options import MixtureOptions
 from gencomp.families.mixture.products import Products
@@ -35,7 +36,7 @@ class BernoulliMixture(LatentClasses, Exact):
         means = 0.25 + 0.5 * noise
         if self.options.start == "rows":
             order = torch.randperm(max(len(rows), len(means)), generator=generator)
-            overall = rows.rates()
+            overall = self._kept(rows, Batch.rates)
             chosen = rows[order[: len(means)] % len(rows)].filled(overall)
             means = 0.49 * (chosen + overall) + 0.02 * noise  # the noise parts equal rows
         self.means.copy_(means)
@@ -43,6 +44,11 @@ class BernoulliMixture(LatentClasses, Exact):
 
     def e_step(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return mixture.e_step(self.log_weights, self.means, batch)
+
+    def climb(self, rows: Batch, iterations: int, tolerance: float) -> tuple[Tensor, Climb]:
+        probabilities = torch.stack([1 - self.means, self.means], dim=2).flatten(start_dim=1)
+        climb = self._climb(rows, probabilities, iterations, tolerance)
+        return torch.cat([climb.rows, climb.values[:, 1::2], climb.gaps], dim=1), climb
 
     def m_step(self, counts: Tensor, generator: torch.Generator) -> None:
         options = self.options
@@ -95,19 +101,18 @@ class MixtureOfProducts(LatentClasses, Products):
     def __init__(self, schema: Schema, options: MixtureOptions) -> None:
         super().__init__(schema, options.n_components, options.alpha)
         self.options, self.log_weights = options, nn.Parameter(self.log_weights)
-        self._last_pieces: tuple[Tensor, Any] | None = None
 
     def _pieces(self, rows: Batch) -> Any:
-        """EM on all rows asks for the same ones again and again."""
         if len(rows) * self.row_width > MOST_KEPT:
             return super()._pieces(rows)
-        if self._last_pieces is None or self._last_pieces[0] is not rows.values:
-            self._last_pieces = (rows.values, list(super()._pieces(rows)))
-        return self._last_pieces[1]
+        return self._kept(rows, self._all_pieces)
+
+    def _all_pieces(self, rows: Batch) -> Any:
+        return list(super()._pieces(rows))
 
     def initialise(self, rows: Batch, generator: torch.Generator) -> None:
         n_components, features = len(self.log_weights), self.features
-        overall = features.overall(rows)
+        overall = self._kept(rows, features.overall)
         noise = torch.rand(n_components, len(overall), generator=generator).to(overall)
         if self.options.start == "rows":
             order = torch.randperm(max(len(rows), n_components), generator=generator)
@@ -118,6 +123,10 @@ class MixtureOfProducts(LatentClasses, Products):
             sums = 0.25 + 0.5 * noise
         self.fit_leaves(sums, alpha=0.01)
         self.log_weights.zero_()
+
+    def climb(self, rows: Batch, iterations: int, tolerance: float) -> tuple[Tensor, Climb]:
+        climb = self._climb(rows, self._tables()[0], iterations, tolerance)
+        return torch.cat([climb.rows, climb.values], dim=1), climb
 
     def m_step(self, counts: Tensor, generator: torch.Generator) -> None:
         log_weights, empty, large = mixture.shares_after_splitting(
@@ -140,10 +149,6 @@ class MixtureOfProducts(LatentClasses, Products):
             for family, part in groups
         )
         return self.alpha * float(sum(terms))
-
-    def finish(self, objectives: list[float]) -> None:
-        super().finish(objectives)
-        self._last_pieces = None
 
     def memberships(self, rows: Batch) -> Tensor:
         return self._posterior(rows).float()

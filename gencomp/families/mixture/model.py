@@ -4,6 +4,8 @@ from typing import Any
 
 from gencomp.common.memory import require_room
 from gencomp.common.seeds import stream
+from gencomp.common.settings import InputError
+from gencomp.data.splits import Splits
 from gencomp.em.loop import Schedule
 from gencomp.families.mixture.distribution import BernoulliMixture, MixtureOfProducts
 from gencomp.families.mixture.options import MixtureOptions
@@ -12,9 +14,13 @@ from gencomp.fitting.em import ExpectationMaximisation
 from gencomp.models.model import Model
 from gencomp.models.recipes import Problem, ramp
 from gencomp.rows.batch import Batch
+from gencomp.rows.schema import Schema
 
 WORK = (1e7, 3e10)  # rows · values · components, from a small table's to the images'
-SMALL_WORK = (2e5, 1e7)
+MOST_CLASSES = 30  # that anyone reads as latent classes
+CLOSE_ENOUGH = 1e-4  # nats over all rows
+MOST_CELLS = 2**26  # accelerated EM holds a few bytes for each
+MOST_COMPILED_WORK = 2e9  # cells · components; beyond it, matrix products in float32 win
 WORK_AN_EPOCH = 10_000  # parameters · iterations; less would not pay for a trainer's epoch
 
 
@@ -31,17 +37,39 @@ class Mixture(Model[MixtureOptions]):
         fitting = max(1, min(problem.ceiling // (problem.width + 1), problem.n_rows))
         n_components = asked.unless_set("n_components", fitting)
         work = problem.n_rows * problem.width * n_components
-        # Who names K for a small table compares optima, and EM creeps towards a flat one.
-        care = ramp(work, SMALL_WORK, 1, 0) if asked.unless_set("n_components", 0) else 0
-        epochs = round(ramp(work, WORK, 1000, 200) + 2000 * care)
+        epochs, tolerance = round(ramp(work, WORK, 1000, 200)), 10 ** ramp(work, WORK, -7, -2)
+        restarts = min(10, max(1, int(1e8 / work)))
+        is_few, n_cells = n_components <= MOST_CLASSES, problem.n_stored * problem.n_variables
+        accelerate = (
+            _can_accelerate(problem.schema, asked)
+            and n_cells <= MOST_CELLS
+            and (is_few or n_cells * n_components <= MOST_COMPILED_WORK)
+        )
+        accelerate = bool(asked.unless_set("accelerate", accelerate))
+        is_named = "n_components" in asked.model_fields_set
+        is_papers = problem.has_preset_sizes and not accelerate  # whose protocol stops early
+        if is_named and (is_few or work < WORK[0]) and not is_papers:
+            # Who names K compares optima by their sums over the rows, and EM creeps to a flat one.
+            epochs = round(ramp(work, WORK, 3000, 1000))
+            tolerance = min(1e-8, CLOSE_ENOUGH / problem.n_rows)
+            if accelerate or work < WORK[0] / 10:
+                restarts = min(100, max(20, 10 * n_components), max(1, int(2e9 / work)))
         if "work" in problem.lengths:
             epochs = min(100, max(6, int(problem.lengths["work"] / work)))
         return {
             "n_components": n_components,
             "epochs": epochs,
-            "tolerance": float(f"{10 ** (ramp(work, WORK, -7, -2) - care):.2g}"),
-            "restarts": min(10, max(1, int(1e8 / work))) + round(10 * care),
+            "tolerance": float(f"{tolerance:.2g}"),
+            "restarts": restarts,
+            "accelerate": accelerate,
         }
+
+    def check(self, data: Splits) -> None:
+        if self.options.accelerate and not _can_accelerate(self.schema, self.options):
+            raise InputError(
+                "model.accelerate takes discrete variables and a tolerance above 0, and neither "
+                "batch_size nor patience."
+            )
 
     def search(self, problem: Problem) -> list[dict[str, Any]]:
         return [{"alpha": alpha} for alpha in (0.01, 0.1, 1.0)]
@@ -64,7 +92,7 @@ class Mixture(Model[MixtureOptions]):
         options = self.options
         steps = (0.5, 0.02) if options.batch_size else (1.0, 1.0)
         return Schedule(
-            options.epochs, *steps, tolerance=options.tolerance, restarts=options.restarts
+            options.epochs, *steps, 0.0, options.tolerance, options.restarts, options.accelerate
         )
 
     def fitting(self) -> Fitting:
@@ -72,3 +100,9 @@ class Mixture(Model[MixtureOptions]):
         stride = min(WORK_AN_EPOCH // self.n_parameters, options.epochs // 20)
         is_plain = not (options.batch_size or options.patience)
         return ExpectationMaximisation(self.schedule, max(1, stride * is_plain))
+
+
+def _can_accelerate(schema: Schema, options: MixtureOptions) -> bool:
+    return (
+        all(schema.sizes) and options.tolerance > 0 and not (options.batch_size or options.patience)
+    )

@@ -20,5 +20,7 @@ class MixtureOptions(ModelOptions):
     """Runs of `epochs` EM iterations each, of which the best stays."""
     tolerance: NonNegativeFloat = 1e-3
     """A run ends when an iteration gains less, in nats a row."""
+    accelerate: bool = False
+    """Compiled EM with momentum, which ends at an optimum in far fewer iterations."""
     keep_empty: bool = False
     """Otherwise an empty component takes half of a large one."""
