@@ -6,7 +6,7 @@ ais: {steps: 100000, chains: 200, sweeps: 15, schedule: linear, base: data}
 
 presets:
   any:
-    mixture: {start: uniform, restarts: 1, alpha: 0.1, keep_empty: true}
+    mixture: {start: uniform, restarts: 1, alpha: 0.1, keep_empty: true, accelerate: false}
     spn: {optimizer: adam, start: noise, epochs: 300, batch_size: 64, patience: "off"}
     rbm: &machine
       epochs: 150

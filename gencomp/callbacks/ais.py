@@ -5,6 +5,7 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 
 from gencomp.common.seeds import stream
+from gencomp.data.splits import batches_an_epoch
 from gencomp.partition.estimate import rough_log_partition
 
 WORK_SHARE = 0.1
@@ -23,7 +24,7 @@ class AnnealedImportanceSampling(Callback):
     def on_validation_start(self, trainer: Trainer, model: Any) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
-        updates = trainer.num_training_batches * (trainer.check_val_every_n_epoch or 1)
+        updates = batches_an_epoch(trainer) * (trainer.check_val_every_n_epoch or 1)
         work = updates * len(model.chains) * (model.options.k + SWEEPS_LIKE_A_GRADIENT)
         generator = stream(model.seed, "curve", trainer.global_step)
         self.log_z = rough_log_partition(
