@@ -1,21 +1,38 @@
-"""The real client, offline, and what it wrote."""
+"""The real client: what it wrote offline, and what it sent to a stand-in server."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
+import wandb
 from commands import TABLE, results
 from wandb.proto.wandb_internal_pb2 import Record
+from wandb_server import KEY, Server
+
+from gencomp.families.rbm.model import RBM
 
 OFFLINE = f"{TABLE} logger=wandb logger.mode=offline data.image_shape=[2,3]"
+ONLINE = f"run {TABLE} logger=wandb model=rbm model.n_hidden=3 model.epochs=4"
 BLOCK, HEADER = 32768, 7
 
 
 @pytest.fixture(autouse=True)
-def private_wandb(monkeypatch, tmp_path):
+def server(monkeypatch, tmp_path):
+    """The client knows of no other server, and of no account of the user's."""
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        monkeypatch.delenv(name)
     for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    monkeypatch.setenv("WANDB_SILENT", "true")
+    with Server() as server:
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
+        yield server
+        wandb.teardown()  # it keeps its settings
+        server.shutdown()
 
 
 def records(path):
@@ -59,8 +76,37 @@ def test_a_sweep_is_a_group_with_one_whole_run_a_job(call):
         assert result["test"]["log_likelihood"] in tables["comparison"]["data"][0]
 
 
-def test_a_comparison_logs_its_ranking(call):
+def test_a_comparison_logs_its_ranking(call, server):
     call(f"compare {OFFLINE} models=[independent,mixture] budget=21")
     (folder,) = (path for path in Path("runs").glob("comparison-*") if path.is_dir())
     rows = logged(folder)[2]["ranking"]["data"]
     assert [row[:2] for row in rows] == [[1, "mixture"], [2, "independent"]]
+    assert not server.asked
+
+
+def test_a_resumed_job_continues_its_run_and_the_next_job_has_another(call, server, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("gencomp.callbacks.resume.SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr(
+            RBM, "on_train_epoch_start", lambda model: 1 / (model.current_epoch - 2) and None
+        )
+        call(ONLINE)
+    call(ONLINE)
+    ((name, run),), (result,) = server.runs.items(), results()
+    curve = server.curve(name, "validation/log_likelihood")
+    assert [[epoch, round(score, 3)] for epoch, score in curve] == result["curve"]
+    assert len(curve) == 4 and run["exits"] == [1, 0]
+    call(f"{ONLINE} evaluation.rows=5")
+    assert len(server.runs) == 2
+
+
+def test_a_missing_key_gets_one_line(call, server, monkeypatch):
+    monkeypatch.delenv("WANDB_API_KEY")
+    assert "wandb login" in call(ONLINE, error="W&B did not start")
+    assert not server.asked
+
+
+def test_a_refused_run_is_asked_for_once(call, server):
+    server.refuses_runs = True
+    assert "permission denied" in call(ONLINE, error="W&B did not start")
+    assert server.asked["UpsertBucket"] == 1

@@ -1,13 +1,14 @@
 """A run's folder: named by what it holds, and locked while in use."""
 
+import errno
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import FileLock, SoftFileLease, Timeout
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
@@ -26,6 +27,7 @@ from gencomp.evaluation.stored import (
 from gencomp.jobs.failure import ERROR_FILE, leave_error
 from gencomp.jobs.options import Config
 
+LEASE_SECONDS = 60.0
 EVALUATED = (
     "pictures",
     EXAMPLES_FILE,
@@ -59,7 +61,7 @@ def claim(folder: Path, config: Config, owned: tuple[str, ...] = ()) -> Iterator
     # The jobs of a sweep over evaluation settings share one model, and take turns with it.
     in_sweep = HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN
     try:
-        lock = FileLock(folder / ".lock").acquire(timeout=-1 if in_sweep else 0)
+        lock = _lock(folder, in_sweep)
     except Timeout:
         raise InputError(f"Another process is working in {folder}.") from None
     with lock:
@@ -76,6 +78,22 @@ def claim(folder: Path, config: Config, owned: tuple[str, ...] = ()) -> Iterator
         except Exception as error:
             leave_error(error, folder)
             raise
+
+
+def _lock(folder: Path, waits: bool) -> AbstractContextManager[Any]:
+    """The system frees a dead process's flock. Some clusters' file systems have none, and there a
+    lease is renewed while its holder lives: nothing else tells of a death on another node.
+    """
+    try:
+        return FileLock(folder / ".lock", fallback_to_soft=False).acquire(-1 if waits else 0)
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+    lease = SoftFileLease(folder / ".lease", lease_duration=LEASE_SECONDS)
+    with suppress(Timeout):
+        return lease.acquire(0)
+    print(f"Waiting to see whether the job that locked {folder} still runs.", flush=True)
+    return lease.acquire(-1 if waits else 1.5 * LEASE_SECONDS, poll_interval=LEASE_SECONDS / 60)
 
 
 def _require_same_run(folder: Path, config: Config) -> None:

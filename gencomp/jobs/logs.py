@@ -1,5 +1,7 @@
 """What goes to a run's logger."""
 
+import os
+import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,35 +9,65 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
+from lightning.pytorch.utilities import rank_zero_only
 
+from gencomp.common.files import atomic
+from gencomp.common.settings import InputError
 from gencomp.evaluation.stored import flattened, is_trusted
 from gencomp.jobs.options import Config
 
+WANDB_ID_FILE = "wandb/unfinished_run"
 HEADER = ["model", "data", "parameters", "validation", "test", "error", "kind", "trusted"]
 
 
 @contextmanager
 def open_logger(config: Config, folder: Path) -> Iterator[Logger]:
     options = dict(config["logger"])
-    if options.pop("kind") == "csv":
-        logger: Logger = CSVLogger(folder, name="logs", flush_logs_every_n_steps=1000, **options)
-        yield logger
-        logger.save()
-        return
-    with _wandb_run(config, folder) as wandb:
-        yield wandb
+    with _as_rank_zero():
+        if options.pop("kind") == "csv":
+            logger = CSVLogger(folder, name="logs", flush_logs_every_n_steps=1000, **options)
+            yield logger
+            logger.save()
+        else:
+            with _wandb_run(options, config, folder) as wandb:
+                yield wandb
 
 
 @contextmanager
-def _wandb_run(config: Config, folder: Path) -> Iterator[WandbLogger]:
-    options = {key: value for key, value in config["logger"].items() if key != "kind"}
-    wandb = WandbLogger(name=folder.name, save_dir=folder.absolute(), config=config, **options)
-    exit_code = 1
+def _as_rank_zero() -> Iterator[None]:
+    """Lightning logs nothing if SLURM_PROCID or RANK is not 0, but each task is its own run."""
+    state = vars(rank_zero_only)
+    rank, state["rank"] = state["rank"], 0
     try:
-        yield wandb
+        yield
+    finally:
+        state["rank"] = rank
+
+
+@contextmanager
+def _wandb_run(options: Config, config: Config, folder: Path) -> Iterator[WandbLogger]:
+    """The run's id stays in the folder until the job ends, so that a resumed job continues it."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb  # slow to import
+
+    kept = folder / WANDB_ID_FILE
+    if not kept.exists():
+        with atomic(kept) as partial:
+            partial.write_text(uuid.uuid4().hex[:12])
+    own: Config = {"name": folder.name, "id": kept.read_text(), "allow_val_change": True}
+    logger = WandbLogger(save_dir=folder.absolute(), config=config, **own | options)
+    try:
+        run, exit_code = logger.experiment, 1
+    except (wandb.Error, ValueError, TypeError) as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        advice = "logger.mode=offline needs neither an account nor a network"
+        raise InputError(f"W&B did not start: {cause}. {advice}.") from None
+    try:
+        yield logger
         exit_code = 0
     finally:
-        wandb.experiment.finish(exit_code)  # or the next job of a sweep would log into this run
+        run.finish(exit_code)  # or the next job of a sweep would log into this run
+    kept.unlink()
 
 
 def log_result(logger: Logger, result: dict[str, Any], folder: Path) -> None:
@@ -61,7 +93,8 @@ def log_comparison(config: Config, ranking: list[dict[str, Any]], folder: Path) 
     for entry in ranking:
         gap = entry["behind_best"] or {"mean": None, "standard_error": None}
         rows.append([entry["rank"], *_row(entry["result"]), entry["seeds"]["mean"], *gap.values()])
-    with _wandb_run(config, folder) as logger:
+    with open_logger(config, folder) as logger:
+        assert isinstance(logger, WandbLogger)
         logger.log_table("ranking", header, rows)
 
 

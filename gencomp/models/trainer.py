@@ -14,6 +14,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 
 from gencomp.callbacks.resume import LocalFiles
 from gencomp.common.devices import accelerator_for, device_for
+from gencomp.common.memory import require_memory
 from gencomp.common.settings import InputError
 
 ONE_DEVICE = "A run uses one device; set trainer.devices=1 and sweep in parallel."
@@ -41,6 +42,10 @@ class OneDeviceTrainer(Trainer):
         # A process that handles SIGTERM itself decides what it means. submitit lets it pass, as
         # Slurm sends it before the signal on which the job is requeued.
         self.heeds_sigterm = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        if (device := self.strategy.root_device).type == "cuda":
+            # The least: a value, a gradient and two moments, or their like, for each parameter.
+            tensors = [*model.buffers(), *4 * list(model.parameters())]
+            require_memory(sum(own.nbytes for own in tensors), "Training this model", device)
         self.ckpt_path = checkpoint
         # Given none under Slurm, Lightning would load any hpc_ckpt_* in the working folder.
         self._checkpoint_connector._user_managed = True
