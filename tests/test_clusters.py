@@ -12,6 +12,7 @@ from commands import TABLE, results
 from filelock import SoftFileLease
 from lightning.pytorch.utilities import rank_zero_only
 
+import gencomp
 from gencomp import InputError
 from gencomp.common import memory
 from gencomp.data.cache import split_order
@@ -53,6 +54,30 @@ def test_on_a_gpu_it_is_what_the_card_and_torch_s_cache_have(monkeypatch):
     memory.require_memory(1.9 * GB, "This", torch.device("cuda"))
     with pytest.raises(InputError, match=r"2\.0 GB is free on the GPU"):
         memory.require_memory(2.1 * GB, "This", torch.device("cuda"))
+
+
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [
+        (f"{RUN} evaluation.effort=1e9", "evaluation.effort"),
+        ("query run=mine task=sample output=a.csv effort=1e9", "effort"),
+        (f"{RUN} ais.chains=100000 ais.repeats=100000", "lower chains or repeats"),
+        (f"{RUN} ais.steps=1e12", "lower steps"),
+        (f"{RUN} ais.steps=1000 ais.sweeps=1e9", "lower steps, sweeps or chains"),
+        (f"{RUN} ais.max_sweeps=1e15", "lower max_sweeps"),
+    ],
+)
+def test_absurd_budgets_are_refused_before_any_work(call, line, error):
+    call(line, error=error)
+    assert not list(Path().glob("mine/*"))
+
+
+def test_absurd_budgets_are_refused_from_python():
+    model = gencomp.fit(gencomp.RBM(n_hidden=2, epochs=1), torch.eye(4), recipe="quick")
+    with pytest.raises(InputError, match="at most 10,000"):
+        model.effort = 1e9
+    with pytest.raises(InputError, match="lower steps"):
+        gencomp.log_partition(model, steps=10**9)
 
 
 @pytest.fixture

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, PositiveInt
 
+from gencomp.common.limits import Effort
 from gencomp.common.settings import Settings, UserPath
 from gencomp.data.options import ImageOptions, InputOptions, TableOptions
 from gencomp.evaluation.options import EvaluationOptions
@@ -39,7 +40,7 @@ class QueryOptions(Settings):
     fill: Literal["likeliest", "probability", "max_product"] = "likeliest"
     absent: Literal["refuse", "unknown"] = "refuse"
     cells: PositiveInt | None = None
-    effort: PositiveFloat = 1.0
+    effort: Effort = 1.0
     overwrite: bool = False
 
     @classmethod

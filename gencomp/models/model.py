@@ -14,6 +14,7 @@ from lightning.pytorch import Callback, LightningModule
 from torch import Tensor, nn
 
 from gencomp.common.chunks import by_chunks
+from gencomp.common.limits import checked_effort
 from gencomp.common.memory import require_memory
 from gencomp.common.precision import single_precision
 from gencomp.common.seeds import stream
@@ -125,7 +126,7 @@ class Model(LightningModule, Generic[Options]):
     def effort(self, effort: float) -> None:
         self.require_fitted()
         if hasattr(self.distribution, "effort"):
-            self.distribution.effort = float(effort)
+            self.distribution.effort = checked_effort(effort)
 
     def can(self, capability: type) -> bool:
         """Whether the fitted model has one of `gencomp.models.capabilities`."""

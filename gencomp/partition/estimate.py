@@ -57,7 +57,7 @@ def estimate_log_partition(
         return LogPartition(exact_log_partition(machine))
 
     units = options.chains * options.repeats * sum(machine.weights.shape)
-    require_memory(32 * (units + (options.steps or 0)), "This annealing")
+    require_memory(32 * (units + (options.steps or 0)), "This annealing", machine.weights.device)
     starts, searched = {}, []
     if rows is not None and len(rows):
         states, starts["data"] = _data_states(machine, rows, options.seed)

@@ -9,8 +9,10 @@ from pydantic import (
     PositiveInt,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
+from gencomp.common.limits import checked_annealing
 from gencomp.common.settings import Settings
 
 
@@ -26,6 +28,8 @@ class PartitionOptions(Settings):
     max_sweeps: PositiveInt = 100_000  # of one chain in one run
     seed: NonNegativeInt = 0
     reverse: bool = True  # without that check, an estimate is untrusted
+
+    _is_feasible = model_validator(mode="after")(checked_annealing)
 
     @field_validator("reverse")
     @classmethod
