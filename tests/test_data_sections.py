@@ -14,7 +14,7 @@ import gencomp
 from gencomp.data.given import as_splits
 from gencomp.evaluation.associations import associations
 from gencomp.evaluation.levels import GAP
-from gencomp.evaluation.resemblance import nearest_rows, resemblance
+from gencomp.evaluation.resemblance import Copying, nearest_rows, resemblance
 from gencomp.evaluation.surprise import surprising_cells, unlikely_rows
 from gencomp.reporting.data_sections import data_sections
 from gencomp.reporting.report import write_report
@@ -182,3 +182,8 @@ def test_the_nearest_row_is_that_of_brute_force():
     distances, places = nearest_rows(asked, known)
     all_pairs = ((asked[:, None] != known) & (asked[:, None] != GAP)).sum(axis=2)
     assert (distances == all_pairs.min(axis=1)).all() and (places == all_pairs.argmin(axis=1)).all()
+
+
+def test_one_new_row_among_a_few_is_no_sign_of_copying():
+    assert Copying(np.zeros(190), np.arange(10) // 9, 100).excess_within is None
+    assert Copying(np.zeros(190), np.arange(10) // 5, 100).excess_within == 0

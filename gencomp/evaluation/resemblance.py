@@ -23,7 +23,7 @@ SAMPLING_WORK, ANNEALING_WORK = 2**28, 2**25  # samples × parameters; a machine
 MOST_ROWS, MOST_CELLS, MOST_FEATURES = 20_000, 2**23, 800  # of the training rows' statistics
 MOST_SEARCHED, SEARCH_WORK = 2**26, 2**33  # cells of training rows; and those times the queries
 COMPONENTS, QUANTILES = 5, (np.arange(50) + 0.5) / 50
-RESAMPLES, MARGIN = 19, 1.25  # samples may err this much more than the worst set of real rows
+RESAMPLES, MARGIN = 39, 1.25  # samples may err this much more than the worst set of real rows
 NEAR, ROWS_IN_CACHE = 0.05, 2048  # the share of held-out rows whose distance counts as near
 
 
@@ -83,12 +83,13 @@ class Copying(NamedTuple):
 
     @property
     def excess_within(self) -> int | None:
-        """A distance within which samples lie more often, by 5 points and 3 standard errors."""
+        """A distance within which samples lie more often, by 5 points and by Fisher's test."""
         n, m = len(self.samples), len(self.held_out)
         for distance in (0, self.near):
             ours, theirs = self.shares(distance)
-            pooled = (n * ours + m * theirs) / (n + m)
-            if ours - theirs > max(0.05, 3 * math.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m))):
+            k, within = round(m * theirs), round(n * ours + m * theirs)
+            ways = sum(math.comb(m, i) * math.comb(n, within - i) for i in range(k + 1))
+            if ours - theirs > 0.05 and ways / math.comb(n + m, within) < 0.001:
                 return distance
         return None
 
@@ -127,7 +128,8 @@ def resemblance(model: Model[Any], train: Batch, held_out: Batch) -> Resemblance
     by_chance = np.max([measure(known[own]).errors(reference) for own in resamples], axis=0)
     ours = np.mean([own.errors(reference) for own in sets], axis=0)
     theirs = yardstick.errors(reference)
-    limits = MARGIN * np.maximum(theirs, by_chance)
+    by_chance *= math.sqrt(1 + n / len(known))  # new rows do not share the training rows' luck
+    limits = MARGIN * np.maximum(theirs, by_chance) + 1 / n
     checks = dict(zip(Statistics._fields, map(Check, ours, theirs, limits), strict=True))
 
     searched = spread(train, MOST_SEARCHED // len(schema))

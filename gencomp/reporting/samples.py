@@ -62,14 +62,16 @@ def samples_section(data: Splits, models: Iterable[Model[Any]], is_fold: bool) -
     charts = [_chart(found, data.schema)]
     if data.schema.image_shape:
         charts.append(_gallery(found, data.schema))
-    return Section(TITLE, [_conclusion(found), _copying(found), method], [_table(found)], charts)
+    return Section(
+        TITLE, [_conclusion(found), _copying(found, data.schema), method], [_table(found)], charts
+    )
 
 
 def _conclusion(found: Resemblance) -> str:
     kept = [CHECKS[name] for name, check in found.checks.items() if check.passes]
     lost = [CHECKS[name] for name, check in found.checks.items() if not check.passes]
     if found.copying.excess_within == 0:
-        answer = "No: they repeat training rows."
+        answer = "No: they repeat training rows more often than real rows do."
     elif lost:
         answer = "Only in part." if len(kept) > len(lost) else "No."
     elif found.copying.excess_within:
@@ -83,7 +85,7 @@ def _conclusion(found: Resemblance) -> str:
     return answer
 
 
-def _copying(found: Resemblance) -> str:
+def _copying(found: Resemblance, schema: Schema) -> str:
     copying = found.copying
     distance = copying.excess_within
     ours, theirs = map(percent, copying.shares(distance or 0))
@@ -94,8 +96,10 @@ def _copying(found: Resemblance) -> str:
             "favour plain rows."
         )
     shares = f"{ours} of the samples equal a training row, against {theirs} of the held-out rows."
+    if not schema.is_discrete:
+        shares += " Real values count as equal within the same tenth of their column."
     if distance == 0:
-        return f"The model copies: {shares}"
+        return f"The model seems to copy: {shares}"
     return f"There is no sign of copying: {shares} This is no guarantee of privacy."
 
 

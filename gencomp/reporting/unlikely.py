@@ -98,7 +98,7 @@ def _names(data: Splits, rows: Batch, places: list[tuple[str, int]]) -> tuple[di
     return {
         "row": [own.place if own else other for own, other in zip(found, in_splits, strict=True)],
         "identifier": [own and own.identifier and shortened(own.identifier) for own in found],
-        "also in": [
+        "equal rows": [
             f"{own.n_copies - 1:,} more" if own and own.n_copies > 1 else None for own in found
         ],
     }, note
