@@ -1,8 +1,9 @@
 """Compare generative models of binary and categorical data at the same parameter count."""
 
 import os
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from gencomp.common.imports import imported
 
 if TYPE_CHECKING:
     from gencomp.api import fit, load, log_partition, save
@@ -65,7 +66,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"gencomp.{home}"), name)
+            globals()[name] = getattr(imported(f"gencomp.{home}"), name)
+            return globals()[name]
     raise AttributeError(f"module 'gencomp' has no attribute {name!r}")
 
 
