@@ -177,6 +177,15 @@ def test_samples_pass_or_miss_or_copy(monkeypatch):
         assert distance is not None and (distance == 0) == is_exact
 
 
+def test_rare_items_do_not_hide_that_samples_lack_the_pairs_of_common_ones():
+    rng = np.random.default_rng(0)
+    x = (rng.random((4000, 150)) < np.r_[np.full(10, 0.2), np.full(140, 0.004)]).astype(np.uint8)
+    x[:, 1:10:2] = np.where(rng.random((4000, 5)) < 0.5, x[:, 0:10:2], x[:, 1:10:2])
+    model = fitted(gencomp.Independent(), x[:3000])
+    found = resemblance(model, model.encode(x[:3000]), model.encode(x[3000:]))
+    assert not found.checks["correlations"].passes
+
+
 def test_the_nearest_row_is_that_of_brute_force():
     asked, known = np.split(np.random.default_rng(0).integers(GAP, 3, (3000, 20), np.int16), [30])
     distances, places = nearest_rows(asked, known)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,9 +34,12 @@ class Statistics(NamedTuple):
     sums: np.ndarray  # (rows,)
     components: np.ndarray  # (rows, components), in the training rows' standard deviations
 
-    def errors(self, other: "Statistics") -> np.ndarray:
+    def errors(self, other: "Statistics", pair_weights: np.ndarray) -> np.ndarray:
         """Root mean square differences; and for the last two, Wasserstein distances."""
-        squares = (np.square(a - b) for a, b in zip(self[:2], other[:2], strict=True))
+        squares = (
+            np.square(self.rates - other.rates),
+            np.square(self.correlations - other.correlations) * pair_weights,
+        )
         shifts = (
             np.abs(np.quantile(a, QUANTILES, axis=0) - np.quantile(b, QUANTILES, axis=0))
             for a, b in zip(self[2:], other[2:], strict=True)
@@ -125,9 +129,10 @@ def resemblance(model: Model[Any], train: Batch, held_out: Batch) -> Resemblance
     reference, yardstick = measure(known), measure(real)
     sets = [measure(own) for own in np.split(samples, n_sets)]
     resamples = torch.randint(len(known), (RESAMPLES, n), generator=generator).numpy()
-    by_chance = np.max([measure(known[own]).errors(reference) for own in resamples], axis=0)
-    ours = np.mean([own.errors(reference) for own in sets], axis=0)
-    theirs = yardstick.errors(reference)
+    errors = partial(reference.errors, pair_weights=measure.pair_weights)
+    by_chance = np.max([errors(measure(known[own])) for own in resamples], axis=0)
+    ours = np.mean([*map(errors, sets)], axis=0)
+    theirs = errors(yardstick)
     by_chance *= math.sqrt(1 + n / len(known))  # new rows do not share the training rows' luck
     limits = MARGIN * np.maximum(theirs, by_chance) + 1 / n
     checks = dict(zip(Statistics._fields, map(Check, ours, theirs, limits), strict=True))
@@ -176,6 +181,9 @@ class _Measure:
         self.variables, self.codes = owners[chosen], codes[chosen]
         self.is_real = sizes[self.variables] == 0
         self.pairs = self.variables[:, None] < self.variables
+        # By their variances, or the noise in pairs of rare values would drown the others' errors.
+        products = np.outer(variances[chosen], variances[chosen])[self.pairs]
+        self.pair_weights = products / (_mean(products) or 1)
 
         features, seen = self._features(known)
         self.means = features.sum(axis=0) / seen.sum(axis=0, dtype=np.float32).clip(1)
