@@ -48,10 +48,10 @@ def colour(family: str) -> str:
     return COLOURS.get(family) or OTHER_COLOURS[zlib.crc32(family.encode()) % len(OTHER_COLOURS)]
 
 
-def mark(axes: Axes, x: Any, y: Any, family: str, kind: str, **errors: Any) -> None:
+def mark(axes: Axes, x: Any, y: Any, family: str, kind: str, **options: Any) -> None:
     if x is not None and y is not None:
         look: dict[str, Any] = {"color": colour(family), "linestyle": ""} | MARKERS[kind]
-        axes.errorbar(x, y, elinewidth=1, label=f"_{kind}", **look, **errors)
+        axes.errorbar(x, y, elinewidth=1, label=f"_{kind}", **look | options)
 
 
 def add_legend(figure: Figure, families: Iterable[str] = ()) -> None:
