@@ -2,8 +2,10 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
+import psutil
 import pytest
 import wandb
 from commands import TABLE, results
@@ -84,18 +86,26 @@ def test_a_comparison_logs_its_ranking(call, server):
     assert not server.asked
 
 
-def test_a_resumed_job_continues_its_run_and_the_next_job_has_another(call, server, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+def test_a_preempted_job_continues_its_run_and_the_next_job_has_another(call, server, monkeypatch):
+    def preempt(model):
+        """Slurm sends SIGTERM to the client's helper too, and later submitit exits."""
+        if model.current_epoch in (1, 2):
+            (helper,) = (own for own in psutil.Process().children() if own.name() == "wandb-core")
+            wandb.run.status()  # returns once the helper has taken all that was logged
+            helper.terminate()
+            helper.wait(30)
+        if model.current_epoch == 2:
+            sys.exit(-1)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="-1"):
         patch.setattr("gencomp.callbacks.resume.SECONDS_BETWEEN_SAVES", 0)
-        patch.setattr(
-            RBM, "on_train_epoch_start", lambda model: 1 / (model.current_epoch - 2) and None
-        )
+        patch.setattr(RBM, "on_train_epoch_start", preempt)
         call(ONLINE)
     call(ONLINE)
     ((name, run),), (result,) = server.runs.items(), results()
     curve = server.curve(name, "validation/log_likelihood")
     assert [[epoch, round(score, 3)] for epoch, score in curve] == result["curve"]
-    assert len(curve) == 4 and run["exits"] == [1, 0]
+    assert len(curve) == 4 and run["exits"][-1] == 0
     call(f"{ONLINE} evaluation.rows=5")
     assert len(server.runs) == 2
 

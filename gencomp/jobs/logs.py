@@ -1,7 +1,5 @@
 """What goes to a run's logger."""
 
-import os
-import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,12 +9,10 @@ from typing import Any
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
 from lightning.pytorch.utilities import rank_zero_only
 
-from gencomp.common.files import atomic
-from gencomp.common.settings import InputError
 from gencomp.evaluation.stored import flattened, is_trusted
 from gencomp.jobs.options import Config
+from gencomp.jobs.wandb_run import wandb_run
 
-WANDB_ID_FILE = "wandb/unfinished_run"
 HEADER = ["model", "data", "parameters", "validation", "test", "error", "kind", "trusted"]
 
 
@@ -29,7 +25,7 @@ def open_logger(config: Config, folder: Path) -> Iterator[Logger]:
             yield logger
             logger.save()
         else:
-            with _wandb_run(options, config, folder) as wandb:
+            with wandb_run(options, config, folder) as wandb:
                 yield wandb
 
 
@@ -42,32 +38,6 @@ def _as_rank_zero() -> Iterator[None]:
         yield
     finally:
         state["rank"] = rank
-
-
-@contextmanager
-def _wandb_run(options: Config, config: Config, folder: Path) -> Iterator[WandbLogger]:
-    """The run's id stays in the folder until the job ends, so that a resumed job continues it."""
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    import wandb  # slow to import
-
-    kept = folder / WANDB_ID_FILE
-    if not kept.exists():
-        with atomic(kept) as partial:
-            partial.write_text(uuid.uuid4().hex[:12])
-    own: Config = {"name": folder.name, "id": kept.read_text(), "allow_val_change": True}
-    logger = WandbLogger(save_dir=folder.absolute(), config=config, **own | options)
-    try:
-        run, exit_code = logger.experiment, 1
-    except (wandb.Error, ValueError, TypeError) as error:
-        cause = " ".join(str(error).split()).rstrip(".")
-        advice = "logger.mode=offline needs neither an account nor a network"
-        raise InputError(f"W&B did not start: {cause}. {advice}.") from None
-    try:
-        yield logger
-        exit_code = 0
-    finally:
-        run.finish(exit_code)  # or the next job of a sweep would log into this run
-    kept.unlink()
 
 
 def log_result(logger: Logger, result: dict[str, Any], folder: Path) -> None:
