@@ -74,6 +74,7 @@ def test_a_sweep_is_a_group_with_one_whole_run_a_job(call):
         assert len(history["validation/log_likelihood"]) == 3 and "pictures/samples" in history
         assert history["result/test/log_likelihood"] == [result["test"]["log_likelihood"]]
         assert history["result/log_z/ess"] == [result["log_z"]["ess"]]
+        assert tables["curve"]["data"] == result["curve"]
         assert "reverse from data" in [row[0] for row in tables["annealing"]["data"]]
         assert result["test"]["log_likelihood"] in tables["comparison"]["data"][0]
 

@@ -46,6 +46,8 @@ def log_result(logger: Logger, result: dict[str, Any], folder: Path) -> None:
     if not isinstance(logger, WandbLogger):
         return
     logger.log_table("comparison", HEADER, [_row(result)])  # W&B stacks a group's rows
+    if curve := result.get("curve"):  # whole, even if a job was killed with points unsent
+        logger.log_table("curve", ["epoch", "validation"], curve)
     for path in sorted(folder.glob("pictures/*.png")):
         logger.log_image(f"pictures/{path.stem}", [str(path)])
     if (log_z := result["log_z"]) and log_z["method"] != "exact":
