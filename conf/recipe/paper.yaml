@@ -13,6 +13,8 @@ presets:
       batch_size: 64
       patience: "off"
       k: 20
+      collapsed_sweeps: 0
+      copies: 0
       n_chains: 100
       burn_in: 2000
       optimizer: sgd

@@ -14,13 +14,16 @@ presets:
     rat_spn: *circuit
     deep_spn: *circuit
     rat_classifier: {updates: 500}
-    rbm: &machine {updates: 1200, largest_batch: 256, k: 4, learning_rate: 0.012, balancing_rounds: 3}
+    rbm: &machine {updates: 800, largest_batch: 256}
     bm: *machine
-    pairwise: {updates: 300, largest_batch: 256, k: 4}
+    pairwise: {updates: 300, largest_batch: 256}
     module: {updates: 600}
     autoregressive: {updates: 400}
   images:
     spn: &shallow {updates: 100, largest_batch: 1024}
     rat_spn: *shallow
+    rbm: &brief {updates: 1200, n_chains: 256, k: 4, learning_rate: 0.012, balancing_rounds: 3}
+    bm: *brief
+    pairwise: {k: 4}
     autoregressive:
       {updates: 300, n_hidden: 64, n_channels: 16, n_layers: 1, radius: 2, learning_rate: 0.04, dropout: 0}

@@ -20,12 +20,15 @@ class BalanceModes(Callback):
         self.rounds, self.complete = rounds, complete  # which draws the rows' missing values
 
     def on_fit_end(self, trainer: Any, model: Any) -> None:
+        if not self.rounds:
+            return
         model.to(trainer.strategy.root_device)  # Lightning has moved it to the CPU by now
         generator = stream(model.seed, "balance")
         rows = spread(trainer.datamodule.train, 20_000).to(model.device)
         states = self.complete(make_sampler(model.machine), rows, model.visible_rates, generator)
+        steps = min(1000, max(150, trainer.global_step // 4))  # in proportion to the training
         for _ in progress_bar(range(self.rounds), "balancing modes", self.rounds):
-            machine = rebalanced(model.machine, states, generator, rows.weights)
+            machine = rebalanced(model.machine, states, generator, rows.weights, steps)
             if machine is None:
                 break
             model.set_biases(machine.biases)

@@ -16,13 +16,16 @@ from gencomp.partition.annealing import Tempering, anneal, linear_schedule
 from gencomp.partition.route import KNOTS, balanced_route, drawn_from
 
 CHAINS = 1024  # each way
-STEPS = 1000
 DIRECTIONS = 48  # principal ones of the units' states; modes differ along these
 RIDGE = 30.0
 
 
 def rebalanced(
-    machine: Machine, rows: Tensor, generator: torch.Generator, weights: Tensor | None = None
+    machine: Machine,
+    rows: Tensor,
+    generator: torch.Generator,
+    weights: Tensor | None = None,
+    steps: int = 1000,
 ) -> Machine | None:
     """One correction, or None if the imbalance is within the noise of its estimate.
 
@@ -35,7 +38,7 @@ def rebalanced(
     sampler, drawn = make_sampler(machine), drawn_from(rows, 4 * CHAINS, generator, weights)
     settled = sampler.run(machine.states_for(drawn, generator), generator, 20).states
     path = Tempering(machine, balanced_route(machine, machine.visible_of(settled), generator))
-    betas, starts = linear_schedule(STEPS), settled[:CHAINS]
+    betas, starts = linear_schedule(steps), settled[:CHAINS]
     reverse = anneal(path, starts, betas[::-1], draw_seed(generator), segments=KNOTS)
     forward = anneal(
         path, path.start(CHAINS, generator), betas, draw_seed(generator), segments=KNOTS
@@ -46,7 +49,7 @@ def rebalanced(
     hidden = machine.hidden_field(visible, machine.hidden_of(states)).sigmoid()
     units = torch.cat([visible, hidden], dim=1).cpu()
     units -= units[CHAINS:].mean(dim=0)
-    directions = _principal_directions(units[CHAINS:], generator)
+    directions = _principal_directions(units, generator)  # with any mode that the data lacks
     offsets = torch.cat([forward.log_weights, -reverse.log_weights])
     slopes, evidence = _logistic_fit((units[: 2 * CHAINS] @ directions).double(), offsets)
     kept = 1 - len(slopes) / max(evidence, 1e-9)  # James and Stein's shrinkage

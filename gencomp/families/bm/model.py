@@ -15,8 +15,10 @@ from gencomp.common.settings import InputError
 from gencomp.data.arrays import as_tensor
 from gencomp.families.bm.distribution import LinkedMachine
 from gencomp.families.bm.options import BMOptions
-from gencomp.families.rbm.contrastive import ContrastiveDivergence, contrastive_defaults, started
+from gencomp.families.rbm.contrastive import ContrastiveDivergence
+from gencomp.families.rbm.defaults import contrastive_defaults, contrastive_search
 from gencomp.families.rbm.distribution import given_machine
+from gencomp.families.rbm.starting import started
 from gencomp.fitting.base import Fitting
 from gencomp.gibbs.gradients import Phase
 from gencomp.gibbs.machine import Machine
@@ -63,7 +65,11 @@ class BM(Model[BMOptions]):
         spare = problem.ceiling - n - units_of(problem.schema.sizes).n_links * asked.visible_links
         # The largest H with H·(n + 1) + H·(H - 1) / 2 ≤ spare.
         most = (math.isqrt((2 * n + 1) ** 2 + 8 * max(0, spare)) - 2 * n - 1) // 2
-        return contrastive_defaults(problem, asked.unless_set("n_hidden", max(1, most)))
+        sized = contrastive_defaults(problem, asked.unless_set("n_hidden", max(1, most)), asked)
+        return sized | {"collapsed_sweeps": 0} if asked.visible_links else sized
+
+    def search(self, problem: Problem) -> list[dict[str, Any]]:
+        return contrastive_search(problem)
 
     def build(self, n_chains: int = 0) -> LinkedMachine:
         return LinkedMachine(self.schema, self.options, self.seed, n_chains)

@@ -1,6 +1,8 @@
 """The options of a machine with links inside its layers."""
 
-from pydantic import PositiveFloat, PositiveInt
+from typing import Self
+
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from gencomp.families.rbm.options import RBMOptions
 from gencomp.models.options import OrOff
@@ -15,3 +17,9 @@ class BMOptions(RBMOptions):
     """Of the positive phase."""
     link_rate: PositiveFloat = 0.03
     """The links' share of the learning rate; with more they run away."""
+
+    @model_validator(mode="after")
+    def _visible_units_sum_out(self) -> Self:
+        if self.collapsed_sweeps and self.visible_links:
+            raise ValueError("collapsed_sweeps must be 0, as linked visible units do not sum out")
+        return self

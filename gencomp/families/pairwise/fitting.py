@@ -14,8 +14,7 @@ from gencomp.common.chunks import by_chunks, spread
 from gencomp.common.seeds import stream
 from gencomp.families.pairwise.distribution import VisibleMachine
 from gencomp.families.pairwise.options import PairwiseOptions
-from gencomp.families.rbm.contrastive import completed, rough_validation
-from gencomp.fitting.gradient import HandGradient
+from gencomp.families.rbm.contrastive import MachineFitting, completed, rough_validation
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.gradients import Phase, loss_gradient
 from gencomp.gibbs.machine import Machine
@@ -23,11 +22,10 @@ from gencomp.rows.batch import Batch
 from gencomp.simd.products import binary_product
 
 
-class LinkFitting(HandGradient):
+class LinkFitting(MachineFitting):
     """Adam's steps for the energy of units less their rates, so links need not learn the rates."""
 
     validations = 10
-    momentum: float
 
     def __init__(self, options: PairwiseOptions) -> None:
         super().__init__([options.learning_rate] * 2, decay=True)
@@ -43,12 +41,15 @@ class LinkFitting(HandGradient):
     ) -> tuple[Tensor, Tensor]:
         """Of the loss, for the centred biases and for the links."""
 
+    def momentum(self, model: Any) -> float:
+        return 0.0  # persistent chains lag already
+
     def optimizer(self, model: Any) -> Any:
         groups: list[dict[str, Any]] = [
             {"params": [model.visible_bias]},
             {"params": [model.links], "weight_decay": self.options.weight_decay},
         ]
-        return torch.optim.Adam(groups, betas=(self.momentum, 0.99), fused=True)
+        return torch.optim.Adam(groups, betas=(self.momentum(model), 0.99), fused=True)
 
     def update(
         self, distribution: VisibleMachine, optimizer: Any, batch: Batch, generator: torch.Generator
@@ -63,7 +64,11 @@ class PseudoLikelihood(LinkFitting):
     """Maximises Σ_i log p(x_i | the rest), which needs no Z. Gaps are drawn from the model."""
 
     merit = "validation/log_pseudo_likelihood"
-    momentum = 0.9
+
+    def momentum(self, model: Any) -> float:
+        """It must forget well within the run."""
+        updates = model.options.epochs * len(model.trainer.datamodule.train_dataloader())
+        return float(min(0.9, max(0, 1 - 3 / math.sqrt(updates))))
 
     def gradients(
         self,
@@ -72,7 +77,7 @@ class PseudoLikelihood(LinkFitting):
         batch: Batch,
         generator: torch.Generator,
     ) -> tuple[Tensor, Tensor]:
-        data = _data_phase(distribution, machine, batch, generator)
+        data = _data_phase(distribution, machine, batch, generator, self.options.k)
         states = machine.visible_of(data.states)
         errors = (machine.visible.means(_field(machine, states)) - states) * data.shares[:, None]
         singles = errors.sum(dim=0)
@@ -84,7 +89,7 @@ class PseudoLikelihood(LinkFitting):
         machine, generator = model.machine, stream(model.seed, "validation")
 
         def scores(part: Batch) -> Tensor:
-            data = _data_phase(model.distribution, machine, part, generator)
+            data = _data_phase(model.distribution, machine, part, generator, self.options.k)
             states = machine.visible_of(data.states)
             field = _field(machine, states)
             return (field * states).sum(dim=1) - machine.visible.log_normaliser(field)
@@ -94,8 +99,6 @@ class PseudoLikelihood(LinkFitting):
 
 
 class PersistentDivergence(LinkFitting):
-    momentum = 0.0  # the chains lag already
-
     def __init__(self, options: PairwiseOptions) -> None:
         super().__init__(options)
         self.annealing = AnnealedImportanceSampling()
@@ -113,7 +116,10 @@ class PersistentDivergence(LinkFitting):
         batch: Batch,
         generator: torch.Generator,
     ) -> tuple[Tensor, Tensor]:
-        data, chains = _data_phase(distribution, machine, batch, generator), distribution.chains
+        data, chains = (
+            _data_phase(distribution, machine, batch, generator, self.options.k),
+            distribution.chains,
+        )
         chains.copy_(make_sampler(machine).run(chains, generator, self.options.k).states)
         centres = pad(distribution.visible_rates, (0, 1))
         gradient = loss_gradient(machine, data, Phase(chains, chains[:, -1:]), centres)
@@ -134,11 +140,17 @@ def _field(machine: Machine, states: Tensor) -> Tensor:
 
 
 def _data_phase(
-    distribution: VisibleMachine, machine: Machine, rows: Batch, generator: torch.Generator
+    distribution: VisibleMachine,
+    machine: Machine,
+    rows: Batch,
+    generator: torch.Generator,
+    sweeps: int,
 ) -> Phase:
     if rows.observed is None:
         visible = machine.visible.states(rows.values)
     else:
-        visible = completed(make_sampler(machine), rows, distribution.visible_rates, generator)
+        visible = completed(
+            make_sampler(machine), rows, distribution.visible_rates, generator, max(3, sweeps)
+        )
     states = pad(visible.float(), (0, 1))
     return Phase(states, states[:, -1:], rows.weights)

@@ -16,6 +16,7 @@ from gencomp.common.settings import UnsuitedError
 from gencomp.families.pairwise.distribution import VisibleMachine
 from gencomp.families.pairwise.fitting import PersistentDivergence, PseudoLikelihood
 from gencomp.families.pairwise.options import PairwiseOptions
+from gencomp.families.rbm.defaults import count_updates, largeness, learning_rate, training_length
 from gencomp.fitting.base import Fitting
 from gencomp.gibbs.units import units_of
 from gencomp.models.model import Model
@@ -37,19 +38,20 @@ class Pairwise(Model[PairwiseOptions]):
 
     def sizing(self, problem: Problem, asked: PairwiseOptions) -> dict[str, Any]:
         whole = problem.width + units_of(problem.schema.sizes).n_links
-        return problem.batching(1000, 512) | {
+        length = training_length(problem, 1000, 512)
+        # A step of every link moves a unit's field by more, the more variables there are.
+        rate = ramp(problem.n_variables, (10, 200), 0.05, 0.01)
+        updates = count_updates(problem, length, asked)
+        return length | {
             "max_parameters": problem.budget if (problem.budget or whole) < whole else OFF,
             "weight_decay": _weight_decay(problem),
-            # A step of every link moves a unit's field by more, the more variables there are.
-            "learning_rate": ramp(problem.n_variables, (10, 200), 0.05, 0.01),
+            "learning_rate": learning_rate(problem, updates, 5 * rate, rate),
+            "k": round(3 + 7 * largeness(problem)),
         }
 
     def search(self, problem: Problem) -> list[dict[str, Any]]:
-        return [
-            {"method": method, "weight_decay": _weight_decay(problem, factor)}
-            for method in ("pseudo_likelihood", "pcd")
-            for factor in (0.5, 2, 8)
-        ]
+        tried = (("pseudo_likelihood", 4), ("pcd", 0.5), ("pcd", 4))
+        return [{}, *({"method": m, "weight_decay": _weight_decay(problem, k)} for m, k in tried)]
 
     def build(self) -> VisibleMachine:
         return VisibleMachine(self.schema, self._all_pairs(), self.seed)

@@ -19,6 +19,6 @@ class PairwiseOptions(ModelOptions):
     learning_rate: PositiveFloat = 0.01
     """Adam's, at its peak. It falls linearly to zero."""
     k: PositiveInt = 10
-    """Sweeps in an update of PCD."""
+    """Sweeps in an update: of PCD's chains, and to draw missing values."""
     n_chains: PositiveInt = 256
     """Persistent chains of PCD."""

@@ -1,7 +1,7 @@
 """Training a Boltzmann machine by (persistent) contrastive divergence."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from lightning.pytorch import Callback
@@ -10,65 +10,29 @@ from torch import Tensor, nn
 from gencomp.callbacks.ais import AnnealedImportanceSampling
 from gencomp.callbacks.balancing import BalanceModes
 from gencomp.common.chunks import spread
-from gencomp.common.memory import require_memory
+from gencomp.common.draws import bernoulli
+from gencomp.families.rbm.defaults import VALIDATIONS
 from gencomp.families.rbm.distribution import RestrictedMachine, Unnormalised
 from gencomp.families.rbm.options import RBMOptions
 from gencomp.fitting.base import VALIDATION
-from gencomp.fitting.gradient import HandGradient
+from gencomp.fitting.gradient import WARM_UP, HandGradient
+from gencomp.gibbs.collapsed import Collapsed
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.gradients import Phase, loss_gradient
 from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.sampler import Sampler, Swept
-from gencomp.models.options import OFF
-from gencomp.models.recipes import Problem, ramp
 from gencomp.rows.batch import Batch
 
 IMPUTING_SWEEPS = 10
 
-AnyMachine = TypeVar("AnyMachine", bound=RestrictedMachine)
 
-
-def contrastive_defaults(problem: Problem, n_hidden: int) -> dict[str, Any]:
-    length = problem.batching(min(7000, max(1500, problem.n_rows // 4)), 512)
-    # With many rows the prior suffices, and a noisy curve could only stop us too early.
-    patience = round(problem.by_rows(10, 2 * ContrastiveDivergence.validations))
-    # A softmax unit is on less often than a binary one, so its weights get less gradient.
-    share_of_binary = problem.schema.sizes.count(2) / problem.width
-    towards_sparse = -2 - 2 * share_of_binary
-    return length | {
-        "learning_rate": round(0.02 - 0.013 * share_of_binary, 4),
-        "n_hidden": n_hidden,
-        "n_chains": max(128, length["batch_size"]),
-        "sparsity": min(1e-3, 2.5 / problem.n_rows),  # a Laplace prior on the weights
-        "weight_decay": min(2e-3, 5 / problem.n_rows),
-        # Under that prior, small weights on rarely active units would never leave zero.
-        "weight_scale": round(min(0.3, max(0.01, 8 / math.sqrt(n_hidden * problem.width))), 3),
-        "hidden_bias": ramp(n_hidden, (50, 200), -1, problem.by_rows(-2, towards_sparse)),
-        "patience": patience if patience < 2 * ContrastiveDivergence.validations else OFF,
-    }
-
-
-def started(
-    distribution: AnyMachine, rows: Batch, options: RBMOptions, generator: torch.Generator
-) -> AnyMachine:
-    """With small weights, the rows' own rates, and chains that are burnt in."""
-    n_units = options.n_chains * sum(distribution.weights.shape)
-    require_memory(32 * n_units, f"{options.n_chains:,} chains")
-    distribution.training_rows, layer = rows, distribution.layer
-    rates = distribution.visible_rates.copy_(layer.rates(rows))
-    distribution.weights.normal_(std=options.weight_scale, generator=generator)
-    distribution.visible_bias.copy_(layer.biases(rates))
-    distribution.hidden_bias.fill_(options.hidden_bias)
-    distribution.hidden_rates.copy_(distribution.hidden_bias.sigmoid())
-    machine = distribution.machine
-    states = machine.states_for(
-        layer.draw(rates.expand(options.n_chains, -1), generator), generator
-    )
-    distribution.chains = make_sampler(machine).run(states, generator, options.burn_in).states
-    return distribution
-
-
-def completed(sampler: Sampler, rows: Batch, rates: Tensor, generator: torch.Generator) -> Tensor:
+def completed(
+    sampler: Sampler,
+    rows: Batch,
+    rates: Tensor,
+    generator: torch.Generator,
+    sweeps: int = IMPUTING_SWEEPS,
+) -> Tensor:
     """The units of training rows, with their missing values drawn from the model."""
     layer = sampler.machine.visible
     rows = layer.expanded(rows)
@@ -76,7 +40,7 @@ def completed(sampler: Sampler, rows: Batch, rates: Tensor, generator: torch.Gen
         return rows.values
     guess = rows.filled(layer.draw(rates.expand(len(rows), -1), generator))
     states = sampler.machine.states_for(guess, generator)
-    swept = sampler.run(states, generator, IMPUTING_SWEEPS, held=rows.observed)
+    swept = sampler.run(states, generator, sweeps, held=rows.observed)
     return sampler.machine.visible_of(swept.states)
 
 
@@ -89,8 +53,23 @@ def rough_validation(
     return {VALIDATION: rows.mean(distribution.log_sums(rows, effort=0.1)) - log_z}
 
 
-class ContrastiveDivergence(HandGradient):
-    validations = 20
+class MachineFitting(HandGradient):
+    """Its rates warm up for a sixteenth of the updates at most, as a small table gets few."""
+
+    def __init__(self, peak_rates: list[float], decay: bool) -> None:
+        super().__init__(peak_rates, decay=False)
+        self.falls = decay
+
+    def step(self, model: Any, batch: Batch) -> None:
+        if self.falls:
+            done, updates = model.trainer.global_step, model.options.epochs * self.n_batches
+            share = min((done + 1) / min(WARM_UP, updates / 16), max(0, 1 - done / updates))
+            torch.mul(self.peaks, share, out=self.rates)
+        super().step(model, batch)
+
+
+class ContrastiveDivergence(MachineFitting):
+    validations = VALIDATIONS
 
     def __init__(self, options: RBMOptions, link_rates: tuple[float, ...] = ()) -> None:
         super().__init__([options.learning_rate, options.learning_rate, *link_rates], options.decay)
@@ -126,9 +105,13 @@ class ContrastiveDivergence(HandGradient):
             make_sampler(distribution.machine),
             distribution.chains,
         )
-        visible = completed(sampler, batch, distribution.visible_rates, generator)
+        visible = completed(
+            sampler, batch, distribution.visible_rates, generator, max(3, options.k)
+        )
         data = self.positive_phase(sampler, visible, generator)._replace(weights=batch.weights)
         swept = self.advance(sampler, chains if options.persistent else data.states, generator)
+        if options.collapsed_sweeps:
+            swept = _collapsed(sampler, swept, options.collapsed_sweeps, generator)
         ends = swept.states
         if not options.persistent:
             ends = ends[torch.arange(len(chains), device=chains.device) % len(ends)]
@@ -166,6 +149,14 @@ class ContrastiveDivergence(HandGradient):
 
     def validate(self, model: Any, rows: Batch) -> dict[str, float]:
         return rough_validation(model.distribution, rows, self.annealing.log_z)
+
+
+def _collapsed(sampler: Sampler, swept: Swept, sweeps: int, generator: torch.Generator) -> Swept:
+    collapsed, hidden = Collapsed(sampler.machine), sampler.machine.hidden_of(swept.states)
+    if hidden is None:
+        hidden = bernoulli(swept.hidden_field.sigmoid_(), generator)
+    states = collapsed.states(collapsed.sweep(hidden, generator, sweeps), generator)
+    return sampler.run(states, generator, sweeps=0)
 
 
 def _shift_biases(machine: Machine, centres: Tensor, sign: int) -> None:

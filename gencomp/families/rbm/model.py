@@ -7,9 +7,11 @@ from torch import Tensor
 
 from gencomp.common.precision import single_precision
 from gencomp.common.seeds import stream
-from gencomp.families.rbm.contrastive import ContrastiveDivergence, contrastive_defaults, started
+from gencomp.families.rbm.contrastive import ContrastiveDivergence
+from gencomp.families.rbm.defaults import contrastive_defaults, contrastive_search
 from gencomp.families.rbm.distribution import RestrictedMachine, given_machine
 from gencomp.families.rbm.options import RBMOptions
+from gencomp.families.rbm.starting import started
 from gencomp.fitting.base import Fitting
 from gencomp.models.model import Model
 from gencomp.models.recipes import Problem
@@ -41,7 +43,10 @@ class RBM(Model[RBMOptions]):
 
     def sizing(self, problem: Problem, asked: RBMOptions) -> dict[str, Any]:
         most = (problem.ceiling - problem.width) // (problem.width + 1)
-        return contrastive_defaults(problem, asked.unless_set("n_hidden", max(1, most)))
+        return contrastive_defaults(problem, asked.unless_set("n_hidden", max(1, most)), asked)
+
+    def search(self, problem: Problem) -> list[dict[str, Any]]:
+        return contrastive_search(problem)
 
     def build(self, n_chains: int = 0) -> RestrictedMachine:
         return RestrictedMachine(self.schema, self.options.n_hidden, self.seed, n_chains)

@@ -16,6 +16,8 @@ class RBMOptions(ModelOptions):
     """PCD-k; or CD-k, whose chains start from the batch."""
     k: PositiveInt = 10
     """Sweeps in an update."""
+    collapsed_sweeps: NonNegativeInt = 0
+    """More sweeps in an update, with the visible units summed out; they free strong units."""
     n_chains: PositiveInt = 256
     """Persistent chains."""
     burn_in: NonNegativeInt = 0
@@ -38,6 +40,8 @@ class RBMOptions(ModelOptions):
     """The gradient is that of units less their means."""
     weight_scale: PositiveFloat = 0.01
     """The weights' spread at the start."""
+    copies: float = Field(0.0, ge=0, le=1)
+    """The share of hidden units that start as copies of visible ones, each at most once."""
     hidden_bias: float = -4.0
     """At the start; few active units mix and generalise better."""
     balancing_rounds: NonNegativeInt = 5
