@@ -22,7 +22,7 @@ def at_epoch(monkeypatch, epoch, act):
 
 
 @pytest.mark.parametrize(
-    "flag", ["precision=bf16-mixed", "precision=64", "logger=false", "strategy=ddp"]
+    "flag", ["precision=bf16-mixed", "logger=false", "strategy=ddp", "check_val_every_n_epoch=0"]
 )
 def test_a_flag_that_no_model_can_honour_is_refused_before_a_folder_exists(call, flag):
     call(f"run {TABLE} +trainer.{flag}", error=f"trainer.{flag.split('=')[0]}")
@@ -32,6 +32,10 @@ def test_a_flag_that_no_model_can_honour_is_refused_before_a_folder_exists(call,
 @pytest.mark.parametrize("flag", ["gradient_clip_val", "accumulate_grad_batches"])
 def test_gradient_flags_are_refused_where_lightning_takes_no_step(call, flag):
     call(f"run {TABLE} +trainer.{flag}=2", error=f"trainer.{flag} does not apply to the mixture")
+
+
+def test_an_interval_longer_than_an_epoch_is_refused(call):
+    call(f"run {TABLE} +trainer.val_check_interval=999", error="training batches (1).")
 
 
 def test_your_own_trainer_is_held_to_the_same():

@@ -54,6 +54,10 @@ class OneDeviceTrainer(Trainer):
                 self.fit(model, datamodule=data)
         except SIGTERMException:
             raise SystemExit(128 + signal.SIGTERM) from None  # Lightning would exit with 0
+        except ValueError as error:
+            if "`val_check_interval`" not in str(error):  # which Lightning can check only now
+                raise
+            raise InputError(f"trainer: {str(error).split('. ')[0].strip()}.") from None
 
 
 def make_trainer(own: dict[str, Any] | None = None, /, **flags: Any) -> OneDeviceTrainer:
@@ -92,6 +96,8 @@ def require_supported(trainer: Trainer) -> None:
     """Refuse what no model can honour, in our Trainer or the user's."""
     if trainer.num_devices * trainer.num_nodes > 1:
         raise InputError(ONE_DEVICE)
+    if (every := trainer.check_val_every_n_epoch) is not None and every < 1:
+        raise InputError(f"trainer.check_val_every_n_epoch={every}: it must be at least 1.")
     if trainer.precision != "32-true":
         raise InputError(
             f"trainer.precision={trainer.precision}: each family sets its own precision, so that "
