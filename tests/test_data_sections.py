@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from scipy.stats.contingency import association
 import gencomp
 from gencomp.data.given import as_splits
 from gencomp.evaluation.associations import associations
+from gencomp.evaluation.latent_classes import class_traits
 from gencomp.evaluation.levels import GAP
 from gencomp.evaluation.resemblance import Copying, nearest_rows, resemblance
 from gencomp.evaluation.surprise import surprising_cells, unlikely_rows
@@ -83,6 +85,21 @@ def test_a_cross_validated_table_uses_its_fold_and_its_scores(survey):
     assert tables_in(sections)["unlikely-rows"].identifier[0] == "p7"
     assert "60 held-out rows of one fold" in sections[-1].paragraphs[-1]
     assert "Too few" in list(data_sections(data, mixture))[-1].paragraphs[0]
+
+
+def test_a_file_that_is_gone_leaves_its_rows_numbered(survey, tmp_path):
+    data = gencomp.TableData(shutil.copy(survey[0].options.path, tmp_path), held_out=0)
+    assert len(data.train) == 400
+    data.options.path.unlink()
+    assert tables_in(data_sections(data, survey[1]))["unlikely-rows"].row[0] == "training row 300"
+
+
+def test_surplus_classes_merge_into_the_true_ones(survey):
+    data = survey[0]
+    traits = class_traits(fitted(gencomp.Mixture(n_components=12), data), data.train, 2)
+    souths = float(data.train.values[:, 1].mean())
+    assert traits.n_merged == 12 and traits.shares == pytest.approx([1 - souths, souths], abs=0.03)
+    assert traits.within[:, -1] == pytest.approx([180, 160], abs=1.5)
 
 
 class Coins(torch.nn.Module):

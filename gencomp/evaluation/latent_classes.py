@@ -67,29 +67,58 @@ class Traits(NamedTuple):
     within: np.ndarray  # (classes, traits)
     overall: np.ndarray  # (traits,)
     telling: np.ndarray  # (classes, traits): how far it sets the class apart, in nats
+    n_merged: int  # the mixture's own classes, or 0 if these are they
     sizes: np.ndarray | None  # (classes,): the mean number of ones, if the rows are baskets
 
 
-def class_traits(model: Model[Any], rows: Batch) -> Traits:
-    """A value tells as much as its indicator's divergence, if the class has it more than others."""
+def class_traits(model: Model[Any], rows: Batch, most: int) -> Traits:
+    """Beyond `most` classes, like ones are merged.
+
+    A value tells as much as its indicator's divergence, if the class has it more than others.
+    """
     classes, sizes = model.require(Profiles), np.array(model.schema.sizes)
     shares, means = classes.class_shares().double().numpy(), classes.profiles().double().numpy()
     if means.ndim == 2:
         means = np.stack([1 - means, means], axis=2)
     places = np.arange(means.shape[2])
     variables, codes = np.nonzero(np.where(sizes[:, None], places < sizes[:, None], places == 1))
+    within, is_real = means[:, variables, codes], sizes[variables] == 0
+    some = spread(rows, min(10_000, 2**23 // len(sizes)))
+    reals = some.floats()[:, variables[is_real]].double()
+    variances = (reals - reals.nanmean(dim=0)).square().nanmean(dim=0).nan_to_num()
+    deviations = variances.sqrt().numpy().clip(1e-9)
+    if n_merged := len(shares) * (len(shares) > most):
+        points = np.sqrt(within.clip(0))  # distances between these are Hellinger's
+        points[:, is_real] = (within - shares @ within)[:, is_real] / (2 * deviations)
+        members = _k_means(points, shares, most)
+        shares, within = members.sum(axis=1), members @ within / members.sum(axis=1)[:, None]
     order = np.argsort(-shares, kind="stable")
-    shares, within = shares[order], means[order][:, variables, codes]
-    overall, is_real = shares @ within, sizes[variables] == 0
+    shares, within = shares[order], within[order]
+
+    overall = shares @ within
     p, q = within.clip(1e-9, 1 - 1e-9), overall.clip(1e-9, 1 - 1e-9)
     telling = (p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))) * (p > q)
-    some, is_binary = spread(rows, min(10_000, 2**23 // len(sizes))), sizes[variables] == 2
-    n_ones = None
+    telling[:, is_real] = ((within - overall)[:, is_real] / deviations) ** 2 / 2
+    n_ones, is_binary = None, sizes[variables] == 2
     if basket_sizes(some, model.schema) is not None:  # a basket is known by what it holds
         telling[:, is_binary & (codes == 0)] = 0
         n_ones = within[:, is_binary & (codes == 1)].sum(axis=1)
-    if is_real.any():
-        values = some.floats()[:, variables[is_real]].double()
-        variances = (values - values.nanmean(dim=0)).square().nanmean(dim=0).nan_to_num().numpy()
-        telling[:, is_real] = (within - overall)[:, is_real] ** 2 / (2 * variances.clip(1e-12))
-    return Traits(shares, variables, codes, within, overall, telling, n_ones)
+    return Traits(shares, variables, codes, within, overall, telling, n_merged, n_ones)
+
+
+def _k_means(points: np.ndarray, weights: np.ndarray, most: int) -> np.ndarray:
+    """(clusters, points): each point's weight, in its cluster's line. No draw decides them."""
+
+    def distances(centres: np.ndarray) -> np.ndarray:
+        squares = lengths + np.square(centres).sum(axis=1)[:, None]
+        return np.asarray(squares - 2 * centres @ points.T)
+
+    lengths, seeds = np.square(points).sum(axis=1), [weights.argmax()]
+    for _ in range(most - 1):
+        seeds.append((weights * distances(points[seeds]).min(axis=0)).argmax())
+    centres = points[seeds]
+    for _ in range(20):
+        members = weights * (distances(centres).argmin(axis=0) == np.arange(len(centres))[:, None])
+        members = members[members.any(axis=1)]
+        centres = members @ points / members.sum(axis=1)[:, None]
+    return np.asarray(members)

@@ -22,7 +22,7 @@ from gencomp.simd.jit import kernel, use_torch_threads
 FEWEST_SAMPLES, MOST_SAMPLES = 128, 1000
 SAMPLING_WORK, ANNEALING_WORK = 2**28, 2**25  # samples × parameters; a machine anneals for each
 MOST_ROWS, MOST_CELLS, MOST_FEATURES = 20_000, 2**23, 800  # of the training rows' statistics
-MOST_SEARCHED, SEARCH_WORK = 2**26, 2**33  # cells of training rows; and those times the queries
+MOST_SEARCHED, SEARCH_WORK = 2**26, 2**34  # cells of training rows; and those times the queries
 COMPONENTS, QUANTILES = 5, (np.arange(50) + 0.5) / 50
 RESAMPLES, MARGIN = 39, 1.25  # samples may err this much more than the worst set of real rows
 NEAR, ROWS_IN_CACHE = 0.05, 2048  # the share of held-out rows whose distance counts as near

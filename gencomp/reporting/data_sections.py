@@ -116,27 +116,25 @@ def _range(rows: Batch, variable: int) -> str:
 
 
 def _classes(mixture: Model[Any], winner: Model[Any], rows: Batch) -> Section:
-    schema, traits, title = mixture.schema, class_traits(mixture, rows), "Classes"
-    if (n_classes := len(traits.shares)) == 1:
-        return Section(title, ["The best mixture has a single class, so it finds no groups."])
-    n = min(n_classes, CLASSES_SHOWN)
-    text = f"The best mixture sorts the rows into {n_classes:,} classes. "
-    if n < n_classes:
-        text += f"These are the {n} largest, with {percent(traits.shares[:n].sum())} of the rows. "
+    schema, traits, title = mixture.schema, class_traits(mixture, rows, CLASSES_SHOWN), "Classes"
+    if (n := len(traits.shares)) == 1:
+        return Section(title, ["The best mixture finds no classes of rows that differ."])
+    text = f"The best mixture sorts the rows into {traits.n_merged or n:,} classes. "
+    if traits.n_merged:
+        text += f"That is too many to read, so those that are alike are merged here into {n}. "
+    else:
+        text += "That number was chosen to predict well, so some may be shades of one group. "
     if mixture is not winner:
-        text += f"It is not the best model, which is `{winner.name}`, but it is easy to read. "
-    text += "Its number of classes was chosen to predict well, so some may be shades of one group."
+        text += f"The best model is `{winner.name}`, but a mixture is easier to read."
     if schema.image_shape:
-        expected = [np.bincount(traits.variables, own * traits.codes) for own in traits.within[:n]]
+        expected = [np.bincount(traits.variables, own * traits.codes) for own in traits.within]
         means = as_images(expected, schema)
-        shares = ", ".join(map(percent, traits.shares[:n]))
+        shares = ", ".join(map(percent, traits.shares))
         caption = f"The mean image of each class. Their shares are {shares}."
         return Section(
             title, [text], charts=[Chart("classes", caption, grid([("", means)], side=0.9))]
         )
-    return Section(
-        title, [text], [_class_summaries(schema, traits, n), _profiles(schema, traits, n)]
-    )
+    return Section(title, [text], [_class_summaries(schema, traits), _profiles(schema, traits)])
 
 
 def _trait(schema: Schema, traits: Traits, trait: int) -> str:
@@ -153,7 +151,7 @@ def _most_telling(traits: Traits, telling: np.ndarray, most: int) -> list[int]:
     return [trait for trait in order[firsts[:most]].tolist() if telling[trait] >= TELLING]
 
 
-def _class_summaries(schema: Schema, traits: Traits, n: int) -> Table:
+def _class_summaries(schema: Schema, traits: Traits) -> Table:
     def described(number: int, trait: int) -> str:
         own, overall = (
             percent(figure) if schema.sizes[traits.variables[trait]] else f"{figure:.4g}"
@@ -162,26 +160,26 @@ def _class_summaries(schema: Schema, traits: Traits, n: int) -> Table:
         return f"{_trait(schema, traits, trait)}: {own}, against {overall}"
 
     lines = []
-    for number in range(n):
+    for number in range(len(traits.shares)):
         telling = _most_telling(traits, traits.telling[number], TRAITS_OF_A_CLASS)
         marks = ";\n".join(described(number, trait) for trait in telling) or "nothing much"
         lines.append((str(number + 1), percent(traits.shares[number]), marks))
     frame = pd.DataFrame(lines, columns=["class", "share of rows", "what sets it apart"])
     if traits.sizes is not None:
-        frame.insert(2, "ones in a row", traits.sizes[:n])
+        frame.insert(2, "ones in a row", traits.sizes)
     note = "Each figure is the mixture's for the class, against its figure for all rows."
     return Table("classes", "What sets each class apart", note, frame, decimals=1)
 
 
-def _profiles(schema: Schema, traits: Traits, n: int) -> Table:
-    sizes = np.array(schema.sizes)[traits.variables]
-    best = [_most_telling(traits, own, TRAITS_SHOWN // n) for own in traits.telling[:n]]
+def _profiles(schema: Schema, traits: Traits) -> Table:
+    sizes, n = np.array(schema.sizes)[traits.variables], len(traits.shares)
+    best = [_most_telling(traits, own, TRAITS_SHOWN // n) for own in traits.telling]
     is_zero = (sizes == 2) & (traits.codes == 0)  # a binary variable is shown by its 1
     chosen = sorted(
         {trait + int(is_zero[trait]) for trait in chain(*best)},
-        key=lambda trait: (traits.within[:n, trait].argmax(), trait),
+        key=lambda trait: (traits.within[:, trait].argmax(), trait),
     )
-    figures = np.vstack([traits.overall, traits.within[:n]]).T[chosen]
+    figures = np.vstack([traits.overall, traits.within]).T[chosen]
     frame = pd.DataFrame(figures, columns=["all rows", *(f"class {k + 1}" for k in range(n))])
     frame.insert(0, "value", [_trait(schema, traits, trait) for trait in chosen])
     shades = np.pad(figures * (sizes[chosen, None] > 0), ((0, 0), (1, 0)))

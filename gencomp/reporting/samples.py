@@ -95,7 +95,10 @@ def _copying(found: Resemblance, schema: Schema) -> str:
             f"{distance:,} cells, against {theirs} of the held-out rows. The model may copy, or "
             "favour plain rows."
         )
-    shares = f"{ours} of the samples equal a training row, against {theirs} of the held-out rows."
+    shares = (
+        f"{ours} of {len(copying.samples):,} samples equal a training row, against {theirs} of "
+    )
+    shares += f"{len(copying.held_out):,} held-out rows."
     if not schema.is_discrete:
         shares += " Real values count as equal within the same tenth of their column."
     if distance == 0:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gencomp.common.chunks import spread
+from gencomp.common.settings import InputError
 from gencomp.data.origins import origins
 from gencomp.data.outline import ROW_NAMES
 from gencomp.data.splits import Splits
@@ -89,9 +90,13 @@ def _affordable_rows(data: Splits) -> tuple[Batch, list[tuple[str, int]]]:
 def _names(data: Splits, rows: Batch, places: list[tuple[str, int]]) -> tuple[dict[str, Any], str]:
     """The columns by which the user finds the rows, and a note on them."""
     in_splits = [f"{split} row {place}" for split, place in places]
+    numbered = "Rows are numbered from 0 in each split. "
     if "path" not in data.settings:
-        return {"row": in_splits}, "Rows are numbered from 0 in each split. "
-    found, column = origins(data, rows)
+        return {"row": in_splits}, numbered
+    try:
+        found, column = origins(data, rows)
+    except InputError:
+        return {"row": in_splits}, f"The file has changed since it was read. {numbered}"
     note = "Rows are named by their place in the file. "
     if column and column != ROW_NAMES and not data.schema.alphabet:
         note += f"`identifier` is the column {shortened(column).replace('`', chr(39))}. "

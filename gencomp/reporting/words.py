@@ -28,7 +28,8 @@ def spelt(schema: Schema, variable: int, value: float, digits: int) -> str:
 
 
 def value_of(schema: Schema, variable: int, value: float, digits: int = 8) -> str:
-    return shortened(spelt(schema, variable, value, digits)) or "(empty)"
+    text = shortened(spelt(schema, variable, value, digits))
+    return "gap" if schema.alphabet and text == "-" else text or "(empty)"
 
 
 def percent(share: float) -> str:
