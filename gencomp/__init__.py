@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from gencomp.jobs.rank import rank
     from gencomp.reporting.catalogue import results
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Threads that spin for long while waiting halve our speed on a busy machine. OpenMP reads this
 # when torch loads it.

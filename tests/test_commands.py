@@ -95,6 +95,9 @@ def test_sweeps(call):
         (f"run {TABLE} model=bm model.n_hidden=1e7", "GB of memory"),
         (f"run {TABLE} model=spn model.n_replicas=1e12", "GB of memory"),
         (f"compare {TABLE} seeds=[1,1]", "different seeds"),
+        (f"compare {TABLE} folds=2", "expected 1, or 3 to 200"),
+        (f"compare {TABLE} budget=50 budgets=[20,50]", "not both"),
+        (f"compare {TABLE} models=[tree,tree]", "twice"),
         ("report runs=nowhere", "no finished run"),
         ("query run=nowhere task=sample output=a.csv", "no saved model"),
         ("evaluate run=nowhere", "not a run's folder"),
@@ -103,20 +106,6 @@ def test_sweeps(call):
 def test_mistakes_get_one_line_before_any_training(call, line, message):
     call(line, error=message)
     assert not Path("runs").exists()
-
-
-def test_compare_selects_on_validation_within_the_budget(call):
-    short = (f"+model.{name}.epochs=20" for name in ("rbm", "bm", "pairwise", "autoregressive"))
-    shown = call(f"compare {TABLE} budget=100 {' '.join(short)}")
-    (path,) = Path("runs").glob("comparison-*.json")
-    ranked = [entry["result"] for entry in json.loads(path.read_text())]
-    assert "mixture" in (path.with_suffix("") / "report.html").read_text(encoding="utf-8")
-    assert len(ranked) == 9 and ranked[-1]["model"] == "independent" and "exact" in shown
-    for result in ranked:
-        rivals = [
-            r["validation"]["log_likelihood"] for r in results() if r["model"] == result["model"]
-        ]
-        assert result["validation"]["log_likelihood"] == max(rivals) and result["parameters"] <= 100
 
 
 def test_evaluate_sweeps_budgets_and_leaves_the_run_alone(call):

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from gencomp.common.settings import InputError
+from gencomp.common.settings import UnsuitedError
 
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By controller, which version 2 of cgroups leaves unnamed: the files of the limit and the use, and
@@ -31,7 +31,7 @@ def require_memory(n_bytes: float, what: str, device: torch.device | None = None
         if (allowed := min(_left_by_groups(), default=math.inf)) < free:
             free, where = int(allowed), " within this job's limit"
     if n_bytes > free:
-        raise InputError(
+        raise UnsuitedError(
             f"{what} would need about {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
             f"is free{where}."
         )

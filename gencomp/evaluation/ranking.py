@@ -1,7 +1,7 @@
-"""Selection on validation rows, and ranking on test rows."""
+"""Ranking on test rows, by paired differences."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -43,20 +43,18 @@ class Repeats(list[FinishedRun]):
         return max(math.hypot(*errors) / len(self), (self.spread or 0) / math.sqrt(len(self)))
 
 
-def select(candidates: Sequence[FinishedRun]) -> FinishedRun:
-    return max(candidates, key=lambda run: Repeats([run]).merit("validation"))
-
-
-def rank(models: Collection[Repeats]) -> list[dict[str, Any]]:
+def rank(models: Mapping[str, Repeats]) -> list[dict[str, Any]]:
     """Best first. Untrusted models come last, with no rank."""
-    if len({run.result["data"]["fingerprint"] for runs in models for run in runs}) > 1:
+    if len({run.result["data"]["fingerprint"] for runs in models.values() for run in runs}) > 1:
         raise InputError("These runs saw different data or splits, so they cannot be ranked.")
-    ordered, entries = sorted(models, key=Repeats.merit, reverse=True), []
-    for place, runs in enumerate(ordered, start=1):
-        gap = difference(ordered[0], runs) if place > 1 and runs.trusted else None
+    names, entries = sorted(models, key=lambda name: models[name].merit(), reverse=True), []
+    for place, name in enumerate(names, start=1):
+        runs = models[name]
+        gap = difference(models[names[0]], runs) if place > 1 and runs.trusted else None
         is_close = gap is None or gap["mean"] <= TIE * (gap["standard_error"] or 0)
         entries.append(
             {
+                "model": name,
                 "rank": place if runs.trusted else None,
                 "behind_best": gap,
                 "tied": runs.trusted and is_close,
@@ -81,6 +79,9 @@ def difference(first: Repeats, second: Repeats) -> dict[str, Any]:
     if len(scores[0]) != len(scores[1]) or len(scores[0]) < 2:
         return {"mean": mean, "standard_error": None}
     over_rows = mean_and_error(scores[0] - scores[1], first[0].weights if by_row else None)[1]
+    if n_folds := first[0].result.get("folds"):
+        # Folds share their training rows, so their errors go together (Nadeau and Bengio, 2003).
+        over_rows *= math.sqrt(1 + n_folds / (n_folds - 1))
     return {
         "mean": mean,
         "standard_error": math.hypot(over_rows, first.own_error, second.own_error),

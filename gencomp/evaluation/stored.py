@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -30,10 +30,10 @@ def main_score(result: dict[str, Any]) -> dict[str, Any]:
     return dict(result["test"] or result["training"])
 
 
-def is_trusted(result: dict[str, Any]) -> bool:
-    return "failure" not in main_score(result) and bool(
-        (result["log_z"] or {}).get("trusted", True)
-    )
+def is_trusted(result: dict[str, Any], part: str | None = None) -> bool:
+    """Of its main score, or of that on another part of the rows."""
+    score = result[part] if part else main_score(result)
+    return "failure" not in score and bool((result["log_z"] or {}).get("trusted", True))
 
 
 def remarks(result: dict[str, Any]) -> list[str]:
@@ -104,12 +104,14 @@ def read_json(path: Path, needed: str) -> dict[str, Any]:
 
 @dataclass
 class FinishedRun:
+    file: ClassVar[str] = RESULT_FILE
+
     folder: Path
     reused: bool = False  # whether it was finished before the command that asks for it
 
     @cached_property
     def result(self) -> dict[str, Any]:
-        result = read_json(path := self.folder / RESULT_FILE, "format")
+        result = read_json(path := self.folder / self.file, "format")
         if isinstance(result["format"], int) and result["format"] > FORMAT:
             raise InputError(f"{self.folder} has format {result['format']}; upgrade gencomp.")
         with _naming_damage(path):
@@ -134,6 +136,12 @@ class FinishedRun:
     def examples(self) -> dict[str, np.ndarray]:
         with _naming_damage(path := self.folder / EXAMPLES_FILE):
             return dict(np.load(path)) if path.exists() else {}
+
+
+class FinishedTrial(FinishedRun):
+    """A candidate of a search. It has no model, and reports pass over it."""
+
+    file = "trial.json"
 
 
 def find_runs(folder: Path) -> list[FinishedRun]:

@@ -1,48 +1,37 @@
-"""Train every family on one split, select on validation, and rank on test."""
+"""The `compare` command: its ranking and verdict in the terminal, and a folder with the report."""
 
-import sys
-from collections.abc import Callable, Iterator
+import os
+import shlex
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gencomp.api import model_named
-from gencomp.common.settings import InputError, UnsuitedError
-from gencomp.data.splits import Splits
-from gencomp.evaluation.ranking import Repeats, rank, select
-from gencomp.evaluation.stored import FinishedRun, flattened
+from gencomp.api import COMPARISON_FILE, model_named
+from gencomp.common.settings import InputError
+from gencomp.data.options import SplitOptions
+from gencomp.evaluation.stored import flattened
+from gencomp.jobs.comparison import Comparison, compare, split
 from gencomp.jobs.folder import identity, write_json
+from gencomp.jobs.launching import launcher_options
 from gencomp.jobs.logs import log_comparison
-from gencomp.jobs.options import Config, RunOptions
-from gencomp.jobs.run import Run, open_data
-from gencomp.models.model import Model
-from gencomp.models.recipes import Recipe
+from gencomp.jobs.options import CompareOptions, Config, RunOptions
+from gencomp.jobs.run import read_data
 from gencomp.reporting.terminal import show_ranking
-
-BUDGET_DIVISORS = (1, 2, 4, 16)
 
 
 def main(config: Config, folder: Path | None) -> None:
-    from gencomp.reporting.report import write_report  # `rank` need not wait for Matplotlib
-
     names, overrides = config.pop("models"), config.pop("model")
     names = [names] if isinstance(names, str) else names
     models = [model_named(name, **options) for name, options in _options_by_name(names, overrides)]
-    seeds = checked_seeds(config.pop("seeds") or [config["seed"]])
+    config |= {key: own for key, own in launcher_options().items() if not config.get(key)}
+    options, keys = CompareOptions.taken_from(config), config["data"]
     config["runs"] = str(folder or config["runs"])
-    data = open_data(config["data"])
-    chosen, left_out = compare(
-        models, data, config, seeds, lambda line: print(line, file=sys.stderr)
-    )
-    ranking = rank(chosen.values())
-    key = identity(sorted(run.folder.name for runs in chosen.values() for run in runs))
-    path = RunOptions.of(config).runs / f"comparison-{data.name}-{key[:8]}"
-    write_json(path.with_name(f"{path.name}.json"), ranking)
-    show_ranking(ranking, [*left_out.values()])
-    page = write_report(
-        [run for runs in chosen.values() for run in runs], path, [*left_out.values()]
-    )
-    log_comparison(config, ranking, path)
-    print(f"Saved in {path}.json; the report is {page}")
+    whole = read_data(keys | ({"held_out": 0} if "path" in keys else {}))
+    splits = SplitOptions.parse({key: keys.get(key) for key in SplitOptions.model_fields})
+    contest = split(whole, splits, options, config)
+    print(contest.data.summary, end="\n\n", flush=True)
+    _present(compare(models, contest, options), config)
 
 
 def _options_by_name(names: list[str], overrides: Config) -> Iterator[tuple[str, Config]]:
@@ -57,67 +46,54 @@ def _options_by_name(names: list[str], overrides: Config) -> Iterator[tuple[str,
         yield name, options
 
 
-def checked_seeds(seeds: Any) -> list[int]:
-    if not isinstance(seeds, list | tuple | range) or len(set(seeds)) < len(seeds):
-        raise InputError(f"seeds={seeds}: expected a list of different seeds, as [0,1,2].")
-    return list(seeds)
+def _present(comparison: Comparison, config: Config) -> None:
+    ranking, verdict = comparison.ranking, comparison.verdict
+    key = identity([folder.name for folder in comparison.folders])
+    path = RunOptions.of(config).runs / f"comparison-{comparison.contest.data.name}-{key[:8]}"
+    write_json(path.with_name(f"{path.name}.json"), ranking)
+    record = {
+        "winner": verdict.best and Path(os.path.relpath(ranking[0]["folder"], path)).as_posix(),
+        "verdict": verdict._asdict(),
+        "frontier": comparison.frontier,
+        "left_out": comparison.left_out,
+    }
+    write_json(path / COMPARISON_FILE, record)
+    command = _next_command(comparison, path, config["data"].get("path"))
+    show_ranking(ranking, [comparison.method, *comparison.left_out, "", *verdict.sentences])
+    page = _write_report(comparison, path, command)
+    log_comparison(config, ranking, path)
+    print(f"\nSaved in {path}.json; the report is {page}")
+    if command:
+        print(f"Next, ask the best model: {command}")
 
 
-def compare(
-    models: list[Model[Any]],
-    data: Splits,
-    config: Config,
-    seeds: list[int],
-    say: Callable[[str], None],
-) -> tuple[dict[Model[Any], Repeats], dict[Model[Any], str]]:
-    """Each model's best candidate with every seed; and why the others are left out."""
-    if not (len(data.validation) and len(data.test)):
-        raise InputError("A comparison needs validation and test rows; set held_out above 0.")
-    config, chosen, left_out = config | {"seed": seeds[0]}, {}, {}
-
-    def finish(run: Run) -> FinishedRun:
-        finished = run.finish()
-        reused = " (reused)" * finished.reused
-        size = f"{finished.result['parameters']:,} parameters"
-        say(f"{run.model.name}: {size}, in {run.folder}{reused}")
-        return finished
-
-    planned = {}
-    for model in models:  # so that a wrong setting shows before any training
-        try:
-            planned[model] = _candidates(model, data, config)
-        except UnsuitedError as error:
-            left_out[model] = f"{model.name} is left out. {error}"
-    for model, candidates in planned.items():
-        tried, reasons = [], []
-        for candidate, settings in candidates:
-            try:
-                tried.append((finish(Run(candidate, data, settings)), candidate, settings))
-            except (UnsuitedError, FloatingPointError) as error:
-                reasons.append(error)
-        if not tried:
-            left_out[model] = f"{model.name} is left out. {reasons[0]}"
-            continue
-        best = select([finished for finished, *_ in tried])
-        _, candidate, settings = next(entry for entry in tried if entry[0] is best)
-        others = (finish(Run(candidate, data, settings | {"seed": seed})) for seed in seeds[1:])
-        chosen[model] = Repeats([best, *others])
-    if not chosen:
-        raise InputError(f"No model suits this data and budget. {' '.join(left_out.values())}")
-    return chosen, left_out
+def _next_command(comparison: Comparison, folder: Path, table: str | None) -> str | None:
+    if not comparison.verdict.best:
+        return None
+    best = comparison.fitted[comparison.verdict.best]
+    words: dict[str, Any] = {"run": folder} | ({"module": best.name} if best.source else {})
+    if table and Path(table).is_file():
+        words |= {"task": "score", "input": table, "output": "scores.csv"}
+    else:
+        words |= {"task": "sample", "output": "samples.csv"}
+    return shlex.join(["python", "-m", "gencomp.query", *(f"{k}={v}" for k, v in words.items())])
 
 
-def _candidates(model: Model[Any], data: Splits, config: Config) -> list[tuple[Model[Any], Config]]:
-    """What a family selects among: sizes within the budget, and its own search at each."""
-    recipe = Recipe.of(config)
-    problem = model.problem(data, recipe, RunOptions.of(config).budget)
-    divisors = BUDGET_DIVISORS if recipe.search else BUDGET_DIVISORS[::2]
-    budgets: list[int | None] = [max(1, problem.ceiling // divisor) for divisor in divisors]
-    if problem.has_preset_sizes:  # the user's own model has no preset, and is held to the ceiling
-        budgets = budgets[:1] if model.source else [None]
-    distinct: dict[Path, tuple[Model[Any], Config]] = {}
-    for budget in budgets:
-        for options in model.search(problem) if recipe.search else [{}]:
-            candidate, settings = model.unfitted(**options), config | {"budget": budget}
-            distinct.setdefault(Run(candidate, data, settings).folder, (candidate, settings))
-    return list(distinct.values())
+def _write_report(comparison: Comparison, folder: Path, command: str | None) -> Path:
+    # The verdict need not wait for Matplotlib.
+    from gencomp.reporting.data_sections import data_sections
+    from gencomp.reporting.report import write_report
+    from gencomp.reporting.verdict import verdict_sections
+
+    data, best = comparison.contest.data, comparison.verdict.best
+    paragraphs = [*comparison.verdict.sentences, comparison.method, *comparison.left_out]
+    paragraphs += [f"To ask the best model: `{command}`"] if command else []
+    lead = verdict_sections(paragraphs, comparison.ranking, comparison.frontier, data.name)
+    if best:
+        ranked = [entry["model"] for entry in comparison.ranking if entry["rank"]]
+        others = {name: comparison.fitted[name] for name in ranked[1:]}
+        fold = comparison.first_fold(best) if comparison.contest.folds else None
+        scores = comparison.runs[best][0].scores if fold else None
+        lead = chain(lead, data_sections(data, comparison.fitted[best], others, fold, scores))
+    runs = [run for repeats in comparison.runs.values() for run in repeats]
+    return write_report(runs, folder, lead=lead, title=f"Which model suits {data.name}?")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, PositiveInt
+from pydantic import ConfigDict, PositiveInt, field_validator
 
 from gencomp.common.limits import Effort
 from gencomp.common.settings import Settings, UserPath
@@ -24,6 +24,26 @@ class RunOptions(Settings):
     @classmethod
     def of(cls, config: Config) -> "RunOptions":
         return cls.parse({key: config[key] for key in cls.model_fields})
+
+
+class CompareOptions(Settings):
+    budgets: tuple[PositiveInt, ...] = ()
+    seeds: tuple[int, ...] = ()
+    folds: PositiveInt | None = None
+    workers: PositiveInt | None = None
+    cluster: dict[str, Any] | None = None  # the keys of a submitit launcher
+
+    @field_validator("seeds")
+    @classmethod
+    def _are_different(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("expected a list of different seeds, as [0,1,2]")
+        return seeds
+
+    @classmethod
+    def taken_from(cls, config: Config) -> "CompareOptions":
+        """The config keeps only the keys of a run."""
+        return cls.parse({key: config.pop(key, None) for key in cls.model_fields})
 
 
 class QueryOptions(Settings):
@@ -56,6 +76,8 @@ def check(config: Config) -> None:
     if "recipe" in config:
         RunOptions.of(config)
         sections["data"] = TableOptions if "path" in config["data"] else ImageOptions
+    if "models" in config:
+        CompareOptions.taken_from(dict(config))
     for name, options in sections.items():
         options.parse(config.get(name, {}), f"{name}.")
     model = dict(config.get("model", {}))

@@ -10,15 +10,14 @@ from typing import Any
 
 import pandas as pd
 
-from gencomp.api import load, model_named
+from gencomp.api import model_named
 from gencomp.common.conf import read_conf
 from gencomp.common.progress import quietly
 from gencomp.data.given import as_splits
 from gencomp.data.options import SplitOptions
-from gencomp.data.splits import Splits, with_held_out
-from gencomp.evaluation import ranking
-from gencomp.jobs.compare import checked_seeds, compare
-from gencomp.models.model import Model
+from gencomp.data.splits import Splits
+from gencomp.jobs.comparison import compare, split
+from gencomp.jobs.options import CompareOptions
 from gencomp.models.recipes import recipe_config
 
 
@@ -30,67 +29,65 @@ def rank(
     *,
     y: Any = None,
     validation: Any = None,
+    budgets: Sequence[int] = (),
     seeds: Sequence[int] = (0,),
+    folds: int | None = None,
     held_out: float = 0.15,
     split_seed: int = 0,
     runs: str | Path | None = None,
+    workers: int | None = None,
     accelerator: str = "auto",
     quiet: bool = False,
     **columns: Any,
 ) -> pd.DataFrame:
-    """Train the models on one split of `x`, which is as in `fit`, and rank them on its test rows.
+    """Search each model's sizes on `x`, which is as in `fit`, and rank them on test rows.
 
     A model is a family's name, your own class, or a model with some options given. The table has
     the best first. `tied` marks those within two standard errors of it, and `fitted` holds the
-    trained models. Runs are kept, and reused, only in a folder that you name as `runs`.
+    trained models. Its `attrs` hold the `verdict` in words, and the `frontier` of all sizes tried.
+    The other arguments are the keys of `compare`. Runs are kept, and reused, only in a folder that
+    you name as `runs`.
 
         table = gencomp.rank(x, models=["mixture", Logistic], budget=2000, recipe="quick")
     """
-    named = read_conf("compare")["models"] if models is None else models
+    defaults = read_conf("compare")
+    named = defaults["models"] if models is None else models
     unfitted = [*map(model_named, named if isinstance(named, list | tuple) else [named])]
-    data = as_splits(x, y, validation, labelled=y is not None, **columns)
-    if not len(data.test):
-        split = SplitOptions.parse({"held_out": held_out, "split_seed": split_seed})
-        data = Splits(with_held_out(data.parts, split), "table")
+    keys = {"budgets": budgets, "seeds": seeds, "folds": folds, "workers": workers}
+    options = CompareOptions.parse(keys)
+    splits = SplitOptions.parse({"held_out": held_out, "split_seed": split_seed})
+    whole = as_splits(x, y, validation, labelled=y is not None, **columns)
+    whole = whole if len(whole.test) else Splits(whole.parts, "table")
 
-    def say(line: str) -> None:
+    def say(*lines: object) -> None:
         if not quiet:
-            print(line, file=sys.stderr)
+            print(*lines, sep="\n", file=sys.stderr)
 
-    say(str(data.summary))
     with nullcontext(runs) if runs else tempfile.TemporaryDirectory() as folder, quietly(quiet):
-        config: dict[str, Any] = {"ais": {}, "evaluation": {}} | recipe_config(recipe)
+        config: dict[str, Any] = {"ais": {}, "seed": 0} | recipe_config(recipe)
         config |= {"budget": budget and int(budget), "runs": str(folder), "logger": {"kind": "csv"}}
+        config["evaluation"] = defaults["evaluation"]
         config["trainer"] = {"accelerator": accelerator, "devices": 1}
-        chosen, left_out = compare(unfitted, data, config, [*map(int, checked_seeds(seeds))], say)
-        fitted = {
-            str(repeats[0].folder): load(
-                repeats[0].folder, accelerator, getattr(model, "module_class", None)
-            )
-            for model, repeats in chosen.items()
-        }
-        names = {
-            str(repeats[0].folder): _label(model, unfitted) for model, repeats in chosen.items()
-        }
+        contest = split(whole, splits, options, config)
+        say(contest.data.summary)
+        comparison = compare(unfitted, contest, options)
         table = pd.DataFrame(
-            {"model": names[entry["folder"]]} | _row(entry) | {"fitted": fitted[entry["folder"]]}
-            for entry in ranking.rank(chosen.values())
-        )
-    for reason in left_out.values():
+            _row(entry) | {"fitted": comparison.fitted[entry["model"]]}
+            for entry in comparison.ranking
+        ).astype({"rank": "Int64"})
+        table.attrs = {"verdict": str(comparison.verdict), "frontier": comparison.frontier}
+    for reason in comparison.left_out:
         warnings.warn(reason, stacklevel=2)
-    return table.astype({"rank": "Int64"})
-
-
-def _label(model: Model[Any], models: list[Model[Any]]) -> str:
-    """Its name, with the given options if another has that name too."""
-    if not model.given or sum(other.name == model.name for other in models) == 1:
-        return model.name
-    return f"{model.name}({', '.join(f'{key}={value}' for key, value in model.given.items())})"
+    say(comparison.method, comparison.verdict)
+    if comparison.verdict.best:
+        say("Next, ask the best model: table.fitted[0].sample(10), or .marginals(rows_with_gaps)")
+    return table
 
 
 def _row(entry: dict[str, Any]) -> dict[str, Any]:
     result, behind = entry["result"], entry["behind_best"] or {}
     return {
+        "model": entry["model"],
         "parameters": result["parameters"],
         "test": entry["seeds"]["mean"],
         "kind": result["test"]["kind"],

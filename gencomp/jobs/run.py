@@ -1,14 +1,13 @@
 """Train one model, evaluate it, and save both in the run's folder."""
 
 import re
-import signal
 import time
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 import gencomp
 from gencomp.api import MODEL_FILE, load, model_named, read_checkpoint, save
@@ -54,37 +53,38 @@ def main(config: Config, folder: Path | None) -> None:
     show_result(finished)
 
 
+def read_data(options: Config, schema: Schema | None = None) -> Splits:
+    if "path" not in options:
+        return BinarizedMNIST(**options)
+    from gencomp.data.table_data import TableData  # image runs need not wait for pandas
+
+    return TableData(schema=schema, **options)
+
+
 def open_data(options: Config, schema: Schema | None = None) -> Splits:
     """Read the data, and show how."""
-    if "path" in options:
-        from gencomp.data.table_data import TableData  # image runs need not wait for pandas
-
-        data: Splits = TableData(schema=schema, **options)
-    else:
-        data = BinarizedMNIST(**options)
+    data = read_data(options, schema)
     print(data.summary, end="\n\n", flush=True)
     return data
 
 
-class Run:
-    """Making one checks every setting and names the folder; `finish` does the work.
+class Training(ABC):
+    """Making one checks its settings and names its folder; `finish` does the work.
 
-    The name follows from all that training depends on, and from nothing else.
+    Its `id` follows from all that training depends on, and from nothing else.
     """
 
-    def __init__(
-        self, model: Model[Any], data: Splits, config: Config, folder: Path | None = None
-    ) -> None:
+    folder: Path
+
+    def __init__(self, model: Model[Any], data: Splits, config: Config) -> None:
         self.data, self.options, self.recipe = data, RunOptions.of(config), Recipe.of(config)
         self.flags = flags = dict(config["trainer"])
         self.model = model = model.unfitted()
         if (epochs := flags.pop("max_epochs", None)) is not None:  # schedules must know their end
             model.given = model.options_class.given(model.given | {"epochs": epochs})
         flags["accelerator"] = accelerator_for(flags["accelerator"])
-        make_trainer(**flags)  # refuses bad flags before a folder exists
         self.ais = PartitionOptions.parse(config["ais"], "ais.")
         self.evaluation = EvaluationOptions.parse(config["evaluation"], "evaluation.")
-        self.masks = make_masks(data, self.evaluation)
         resolved = model.resolve(model.problem(data, self.recipe, self.options.budget))
         training = {
             "version": gencomp.__version__,
@@ -98,15 +98,68 @@ class Run:
             training |= {"name": model.name, "source": model.source}
         labels = [part.labels for part in data.parts[:3]] if model.uses_labels else []
         key = identity(training, data.schema.record(), *labels)
-        self.config = {key: value for key, value in config.items() if key != "presets"} | training
+        self.config: Config = {k: v for k, v in config.items() if k != "presets"} | training
         self.config |= {"id": key, "data": data.settings, "trainer": flags}
-        name = re.sub(r"[^\w.]", "_", model.name)
-        self.folder = folder or self.options.runs / f"{name}-{data.name}-{key[:8]}"
+
+    @property
+    @abstractmethod
+    def is_finished(self) -> bool:
+        """Whether `finish` has only to read the result."""
+
+    @abstractmethod
+    def finish(self) -> FinishedRun: ...
+
+    def _name(self, key: str) -> str:
+        name = re.sub(r"[^\w.]", "_", self.model.name)
+        return f"{name}-{self.data.name}-{key[:8]}"
+
+    def _prepare(self) -> None:
+        self.model.prepare(self.data, self.recipe, self.options.seed, self.options.budget)
+
+    def _train(self, data: Splits, **more: Any) -> None:
+        if (resume := self.folder / RESUME_FILE).exists():
+            read_checkpoint(resume)  # Lightning would not name the cause
+        train(self.model, data, resume, **more, **self.flags)
+
+    def _normalise(self) -> bool:
+        """Estimate log Z if the model lacks it, and say whether it did."""
+        model = self.model
+        if not model.can(Normaliser) or (machine := model.require(Normaliser)).has_log_z(self.ais):
+            return False
+        machine.estimate_log_z(self.ais, self.data.train, self.folder)
+        return True
+
+    def _score(self) -> dict[str, Any]:
+        self.model.effort = self.evaluation.effort
+        result, scored = likelihood_record(self.model, self.data)
+        if scored:
+            np.save(self.folder / SCORES_FILE, scored.rows.numpy())
+        if scored and scored.weights is not None:
+            np.save(self.folder / WEIGHTS_FILE, scored.weights.numpy())
+        keys = ("recipe", "seed", "version", "source")
+        return result | {key: self.config[key] for key in keys if key in self.config}
+
+
+class Run(Training):
+    """It keeps its model, and measures more than likelihood."""
+
+    def __init__(
+        self, model: Model[Any], data: Splits, config: Config, folder: Path | None = None
+    ) -> None:
+        super().__init__(model, data, config)
+        make_trainer(**self.flags)  # refuses bad flags before a folder exists
+        self.masks = make_masks(data, self.evaluation)
+        self.folder = folder or self.options.runs / self._name(self.config["id"])
+
+    @property
+    def is_finished(self) -> bool:
+        has_result = (self.folder / RESULT_FILE).exists()
+        return has_result and self._asks(FinishedRun(self.folder).result)
 
     def finish(self) -> FinishedRun:
         """Do whatever is left: nothing if this evaluation of this model has its result."""
         if not (self.folder / MODEL_FILE).exists():  # a refusal here leaves no folder behind
-            self.model.prepare(self.data, self.recipe, self.options.seed, self.options.budget)
+            self._prepare()
         with claim(self.folder, self.config, (RESULT_FILE, MODEL_FILE, RESUME_FILE)):
             finished = FinishedRun(self.folder, reused=bring_forward(self.folder, self._asks))
             if finished.reused:
@@ -139,31 +192,20 @@ class Run:
             kept = self.folder / FIT_FILE
             fit = read_json(kept, "seconds") if kept.exists() else {"seconds": {"fit": 0}}
             return fit | {"reused_model": True}
-        if (resume := self.folder / RESUME_FILE).exists():
-            read_checkpoint(resume)  # Lightning would not name the cause
         started, history = time.perf_counter(), History(VALIDATION)
-        try:
-            train(self.model, self.data, resume, logger=logger, callbacks=[history], **self.flags)
-        except SIGTERMException:
-            raise SystemExit(128 + signal.SIGTERM) from None  # Lightning would exit with 0
+        self._train(self.data, logger=logger, callbacks=[history])
         seconds = {"fit": time.perf_counter() - started, "epoch": history.epoch_seconds}
         fit = {"curve": history.state["curve"], "seconds": seconds}
         write_json(self.folder / FIT_FILE, fit)
         save(self.model, self.folder)
-        resume.unlink(missing_ok=True)
+        (self.folder / RESUME_FILE).unlink(missing_ok=True)
         return fit
 
     def _evaluate(self) -> dict[str, Any]:
         model, data, schema = self.model, self.data, self.data.schema
-        if model.can(Normaliser) and not (machine := model.require(Normaliser)).has_log_z(self.ais):
-            machine.estimate_log_z(self.ais, data.train, self.folder)
+        if self._normalise():
             save(model, self.folder)
-        model.effort = self.evaluation.effort
-        result, scored = likelihood_record(model, data)
-        if scored:
-            np.save(self.folder / SCORES_FILE, scored.rows.numpy())
-        if scored and scored.weights is not None:
-            np.save(self.folder / WEIGHTS_FILE, scored.weights.numpy())
+        result = self._score()
         test = data.test[: self.evaluation.rows]
         if self.evaluation.pictures and len(test) and schema.image_shape and schema.is_binary:
             from gencomp.reporting.pictures import save_pictures  # Matplotlib is slow to import
@@ -172,10 +214,5 @@ class Run:
             np.savez_compressed(self.folder / EXAMPLES_FILE, allow_pickle=False, **examples)
             save_pictures(examples, model.name, self.folder / "pictures")
         device = torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else "cpu"
-        run: Config = {
-            key: self.config[key]
-            for key in ("recipe", "seed", "version", "source")
-            if key in self.config
-        }
-        run |= {"device": device, "evaluation": self._settings(model.can(Normaliser))}
+        run = {"device": device, "evaluation": self._settings(model.can(Normaliser))}
         return result | run | error_record(model, test, self.masks)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from gencomp.common.conf import CONF, read_conf
 from gencomp.common.settings import InputError
+from gencomp.data.folds import is_small
 from gencomp.data.splits import Splits
 from gencomp.models.options import ModelOptions
 from gencomp.rows.schema import Schema
@@ -87,6 +88,11 @@ class Problem:
         least, most = 8 * (self.width + 1), int(read_conf("sizes")["largest_budget"])
         suited = most if self.has_preset_sizes else min(most, self.n_rows * self.width // 16)
         return self.budget or max(least, suited)
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether an update can take all rows at little more cost than a few."""
+        return is_small(self.n_stored, self.width)
 
     def by_rows(self, few: float, many: float) -> float:
         return ramp(self.n_rows, (FEW_ROWS, MANY_ROWS), few, many)

@@ -89,7 +89,7 @@ def show_result(run: FinishedRun) -> None:
     )
 
 
-def show_ranking(ranking: list[dict[str, Any]], left_out: Sequence[str] = ()) -> None:
+def show_ranking(ranking: list[dict[str, Any]], last_notes: Sequence[str] = ()) -> None:
     rows, repeated = [], ranking[0]["seeds"]["spread"] is not None
     notes = ["Mean log-likelihood in nats ± its standard error over rows; higher is better."]
     for entry in ranking:
@@ -97,20 +97,23 @@ def show_ranking(ranking: list[dict[str, Any]], left_out: Sequence[str] = ()) ->
         rows.append(
             [
                 str(entry["rank"] or "-"),
-                result["model"],
+                entry["model"],
                 f"{result['parameters']:,}",
                 _with_error(seeds["mean"], result["test"]["standard_error"]),
                 *([f"{seeds['spread']:.2f}"] if repeated else []),
                 result["test"]["kind"] + ("" if entry["rank"] else ", UNTRUSTED"),
                 _with_error(gap["mean"], gap["standard_error"]) if gap else "",
+                "tied" * bool(gap and entry["tied"]),
             ]
         )
-        if result["log_z"]:
-            notes.append(f"{result['model']}: {LogPartition.from_record(result['log_z'])}")
-        notes += [f"{result['model']}: {remark}." for remark in remarks(result)]
-    if reused := [entry["result"]["model"] for entry in ranking if entry["reused"]]:
+        if result["log_z"] and result["log_z"]["method"] != "exact":
+            notes.append(f"{entry['model']}: {LogPartition.from_record(result['log_z'])}")
+        # What gencomp's own families cannot do is in the manual.
+        shown = result if "source" in result else result | {"cannot": ()}
+        notes += [f"{entry['model']}: {remark}." for remark in remarks(shown)]
+    if reused := [entry["model"] for entry in ranking if entry["reused"]]:
         notes.append(f"Reused from earlier runs: {', '.join(reused)}.")
-    notes += left_out
+    notes += last_notes
     header = [
         "rank",
         "model",
@@ -119,6 +122,7 @@ def show_ranking(ranking: list[dict[str, Any]], left_out: Sequence[str] = ()) ->
         *["s.d. of seeds"] * repeated,
         "kind",
         "behind best",
+        "",
     ]
     _show(f"Comparison on {ranking[0]['result']['data']['name']}", header, rows, notes)
 

@@ -16,6 +16,7 @@ from gencomp.families.autoregressive.options import AutoregressiveOptions
 from gencomp.families.autoregressive.training import Penalised
 from gencomp.fitting.base import Fitting
 from gencomp.models.model import Model
+from gencomp.models.options import OFF
 from gencomp.models.recipes import Problem, ramp
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
@@ -25,6 +26,8 @@ WIDEST_PAIRED = 4000  # columns; direct weights and measuring dependence cost th
 BYTES_A_PAIR = 32  # of columns, while the direct weights are chosen
 FEW_VALUES = (500, 50_000)  # in a table; the full penalties would flatten the smallest
 SMALLEST_MIXED = 50_000  # parameters; with fewer, bfloat16 saves no time
+TABLE_RATE = 0.02
+ALL_AT_ONCE = {"batch_size": OFF, "epochs": 100, "learning_rate": 0.3}  # for a tiny table
 
 
 class Autoregressive(Model[AutoregressiveOptions]):
@@ -42,10 +45,13 @@ class Autoregressive(Model[AutoregressiveOptions]):
         return chosen | {"patience": 4, "mixed_precision": problem.ceiling >= SMALLEST_MIXED}
 
     def search(self, problem: Problem) -> list[dict[str, Any]]:
-        if self.resolve(problem).n_channels:
+        if (usual := self.resolve(problem)).n_channels:
             return [{}]
-        lighter, heavier = {"l1_penalty": 0.5}, {"l1_penalty": 6.0}
-        return [{}, lighter, heavier, {"order": "entropy"}]
+        l1, l2 = usual.l1_penalty, usual.l2_penalty
+        # Values that others all but determine need large weights, and so long steps.
+        lighter = {"l1_penalty": l1 / 4, "l2_penalty": l2 / 16}
+        lighter["learning_rate"] = max(usual.learning_rate, 3 * TABLE_RATE)
+        return [{}, lighter, {"l1_penalty": 2.5 * l1}, {"order": "entropy"}]
 
     def build(self) -> ChainRule:
         options, schema = self.options, self.schema
@@ -84,7 +90,8 @@ def _for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
     affordable = max(0, spare - reserved) // (width + 1) if problem.n_variables > 1 else 0
     n_hidden = asked.unless_set("n_hidden", affordable)
     strength = ramp(problem.n_rows * problem.n_variables, FEW_VALUES, 0.05, 1.0)
-    return problem.batching(min(3000, max(1000, problem.n_rows // 5)), 128) | {
+    length = problem.batching(min(3000, max(1000, problem.n_rows // 5)), 128)
+    return (ALL_AT_ONCE if problem.is_tiny else length | {"learning_rate": TABLE_RATE}) | {
         "n_hidden": n_hidden,
         "n_direct": min(most, max(0, spare - n_hidden * (width + 1))),
         "order": "dependence" if is_paired else "given",

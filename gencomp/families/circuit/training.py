@@ -11,20 +11,27 @@ from gencomp.families.circuit.options import CircuitOptions
 from gencomp.fitting.base import Fitting
 from gencomp.fitting.em import ExpectationMaximisation
 from gencomp.fitting.gradient import HandGradient
+from gencomp.models.options import OFF
 from gencomp.models.recipes import Problem
 from gencomp.rows.batch import Batch
+
+# Every update takes all rows, and a whole step.
+PLAIN_EM = {"batch_size": OFF, "epochs": 96, "step_size": 1, "last_step_size": 1, "momentum": 0}
 
 
 def em_defaults(problem: Problem, most_updates: int) -> dict[str, Any]:
     updates = min(most_updates, max(600, problem.n_rows // 16))
-    return problem.batching(updates, problem.by_rows(512, 1024)) | {
+    usual = problem.batching(updates, problem.by_rows(512, 1024))
+    return (PLAIN_EM if problem.is_tiny else usual) | {
         "patience": 20,
         "sum_alpha": problem.by_rows(0.05, 0.01),
     }
 
 
 def smoothings(problem: Problem) -> list[dict[str, Any]]:
-    return [{}] if problem.has_preset_sizes else [{}, {"alpha": 0.01, "shrinkage": 15}]
+    if problem.has_preset_sizes:
+        return [{}]
+    return [{}, {"alpha": 0.01, "shrinkage": 15}, {"alpha": 0.3, "sum_alpha": 0.02, "shrinkage": 0}]
 
 
 def traits_of(options: CircuitOptions) -> Traits:

@@ -45,7 +45,7 @@ class DeepSPN(Model[DeepOptions]):
         )
 
     def search(self, problem: Problem) -> list[dict[str, Any]]:
-        return training.smoothings(problem)
+        return training.smoothings(problem) + [{"n_replicas": 4}] * (not problem.has_preset_sizes)
 
     @property
     def _traits(self) -> Traits:

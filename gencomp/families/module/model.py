@@ -50,7 +50,7 @@ class Module(Model[ModuleOptions]):
         return length | {"budget": problem.ceiling, "patience": 10}
 
     def search(self, problem: Problem) -> list[dict[str, Any]]:
-        return [{"learning_rate": 0.003}, {"learning_rate": 0.03, "weight_decay": 0.03}]
+        return [{}, {"learning_rate": 0.003}, {"learning_rate": 0.03, "weight_decay": 0.03}]
 
     def require_within(self, budget: int | None, n_parameters: int) -> None:
         super().require_within(budget or self.given.get("budget"), n_parameters)

@@ -33,7 +33,7 @@ class Tree(Model[TreeOptions]):
         return {"max_parameters": problem.budget} if can_bind else {}
 
     def search(self, problem: Problem) -> list[dict[str, Any]]:
-        return [{"alpha": alpha} for alpha in (0.03, 0.3, 1.0, 3.0)]
+        return [{"alpha": alpha} for alpha in (1.0, 0.03, 0.3, 3.0)]
 
     def build(self) -> Forest:
         return Forest(self.schema, torch.full((len(self.schema),), len(self.schema)))
