@@ -13,6 +13,7 @@ from typing import NamedTuple
 STEP = 4  # between neighbouring sizes, and lengths
 MOST_SHORTENING = STEP**3
 SLACK = 5e-4  # a gain below this share of the score is none
+WORTH_GROWING = 2e-3  # the next size costs four times as much, and will gain less than this one
 
 
 class Candidate(NamedTuple):
@@ -26,8 +27,8 @@ class Outcome(NamedTuple):
     validation: float
     parameters: int
 
-    def beats(self, other: "Outcome") -> bool:
-        return self[:2] > (other.trusted, other.validation + SLACK * abs(other.validation))
+    def beats(self, other: "Outcome", slack: float = SLACK) -> bool:
+        return self[:2] > (other.trusted, other.validation + slack * abs(other.validation))
 
 
 @dataclass
@@ -118,8 +119,11 @@ class Search:
         last = ladder[-1] if direction > 0 else ladder[0]
         if best != last and (best or direction < 0):
             return None
-        if direction < 0 and len(ladder) > 1 and self.tried[ladder[1]] == self.tried[last]:
-            return None  # both budgets hold the whole model
+        outcome = self.tried[last]
+        if outcome and len(ladder) > 1 and (before := self.tried[ladder[-2 if direction > 0 else 1]]):
+            is_worthwhile = outcome.beats(before, WORTH_GROWING) if direction > 0 else outcome != before
+            if not is_worthwhile:
+                return None
         budget = round((last.budget or 0) * STEP**direction)
         budget = min(self.bounds[1], max(self.bounds[0], budget))
         return budget if direction * (budget - (last.budget or 0)) > 0 else None
