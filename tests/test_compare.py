@@ -127,6 +127,11 @@ def test_the_true_family_wins_or_ties(family, generator):
     assert behind[family] < 5 < behind["independent"]
 
 
+def test_a_budget_that_is_too_small_does_not_spoil_one_that_suffices():
+    table = gencomp.rank(clustered_rows(50, 6), ["independent"], budgets=[5, 6], recipe="quick")
+    assert list(table.parameters) == [6] and not table.reused[0]
+
+
 def test_a_model_that_cannot_fit_is_left_out_with_its_reason():
     models = ["independent", gencomp.Mixture(n_components=10**12)]
     with pytest.warns(UserWarning, match="mixture is left out.*GB of memory"):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from gencomp.data.coding import Coding
 from gencomp.data.splits import Splits
@@ -43,8 +44,7 @@ def origins(data: Splits, rows: Batch) -> tuple[list[Origin | None], str | None]
 
 def _equal_rows(rows: Batch, row: Batch) -> np.ndarray:
     same = np.flatnonzero((rows.values.numpy() == row.values.numpy()).all(axis=1))
-    gaps = False if rows.observed is None else ~rows.observed.numpy()[same]
-    return same[np.broadcast_to((gaps == row.missing.numpy()).all(axis=1), same.shape)]
+    return same[(rows[torch.from_numpy(same)].missing == row.missing).all(dim=1).numpy()]
 
 
 def _identifier(table: Table, schema: Schema) -> str | None:

@@ -84,7 +84,7 @@ def _on_the_best(ranked: dict[str, dict[str, Any]], tied: list[str], smallest: s
 
     (best, entry), *others = ranked.items()
     score = f"{entry['seeds']['mean']:.2f} nats a row ({entry['result']['test']['kind']})"
-    text = f"The best model is {best}, with {score} and {size(best)}."
+    text = f"The best model is {best}, with {size(best)} and a log-likelihood of {score}."
     if len(tied) > 1:
         ties = "ties" if len(tied) == 2 else "tie"
         text += f" {_listed(tied[1:])} {ties} with it, within {TIE} standard errors."

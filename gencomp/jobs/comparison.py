@@ -106,7 +106,7 @@ class Comparison:
     @property
     def folders(self) -> list[Path]:
         """Of all that it trained."""
-        return sorted(self.contest.answers)
+        return sorted({folder for folder, _ in self.contest.answers})
 
 
 def compare(models: list[Model[Any]], contest: Contest, options: CompareOptions) -> Comparison:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from gencomp.evaluation.ranking import Repeats
 from gencomp.evaluation.stored import FinishedRun, is_trusted
 from gencomp.jobs.options import Config, RunOptions
 from gencomp.jobs.run import Run, Training
-from gencomp.jobs.schedule import UNFIT, Answer, Chain
+from gencomp.jobs.schedule import UNFIT, Answer, Chain, Key, key_of
 from gencomp.jobs.search import STEP, Candidate, Outcome, Search
 from gencomp.jobs.trial import Trial
 from gencomp.models.model import Model
@@ -34,7 +33,7 @@ class Contest(NamedTuple):
     config: Config
     seeds: list[int]
     budgets: list[int]
-    answers: dict[Path, Answer]
+    answers: dict[Key, Answer]
 
 
 @dataclass
@@ -130,7 +129,7 @@ class Contender:
                     split.runs[own], search.tried[own] = run, _outcome(run)
 
     def _finished(self, training: Training) -> FinishedRun | None:
-        if isinstance(answer := self.contest.answers[training.folder], Exception):
+        if isinstance(answer := self.contest.answers[key_of(training)], Exception):
             self.reasons.append(answer)
             return None
         return answer

@@ -120,8 +120,14 @@ class Search:
         if best != last and (best or direction < 0):
             return None
         outcome = self.tried[last]
-        if outcome and len(ladder) > 1 and (before := self.tried[ladder[-2 if direction > 0 else 1]]):
-            is_worthwhile = outcome.beats(before, WORTH_GROWING) if direction > 0 else outcome != before
+        if (
+            outcome
+            and len(ladder) > 1
+            and (before := self.tried[ladder[-2 if direction > 0 else 1]])
+        ):
+            is_worthwhile = (
+                outcome.beats(before, WORTH_GROWING) if direction > 0 else outcome != before
+            )
             if not is_worthwhile:
                 return None
         budget = round((last.budget or 0) * STEP**direction)

@@ -16,22 +16,29 @@ Point = dict[str, Any]
 
 LABEL_HEIGHT = 0.045  # of the axes
 BASELINE = "independent"
+SIZES_SHOWN = 8
 
 
 def verdict_sections(
     paragraphs: Sequence[str], ranking: list[dict[str, Any]], frontier: list[Point], title: str
 ) -> Iterator[Section]:
     note = (
-        "`test` is the mean log-likelihood of a row in nats, and higher is better. `behind` is the "
-        "distance to the best model on the same rows, and `error` its standard error."
+        "`test` is the mean natural logarithm of the probability that a model gives a held-out "
+        "row. Its unit is the nat: a model that is one nat ahead finds a typical row 2.7 times as "
+        "likely. `behind` is the distance to the best model on the same rows, and `error` its "
+        "standard error."
     )
     tables = [*table_of_rows("ranking", "Ranking", note, [*map(_ranked, ranking)])]
     yield Section("Verdict", paragraphs, tables)
+    order = [entry["model"] for entry in ranking]
+    frontier = sorted(frontier, key=lambda point: order.index(point["model"]))
     note = (
         "At each size, the best candidate on validation. Short training has at most a quarter of "
         "the full length."
     )
-    sizes = Table("frontier", "Sizes tried", note, pd.DataFrame(map(_sized, frontier)))
+    sizes = Table(
+        "frontier", "Sizes tried", note, pd.DataFrame(map(_sized, frontier)), shown=SIZES_SHOWN
+    )
     yield Section("Likelihood against size", (), [sizes], [frontier_chart(frontier, title)])
 
 
@@ -45,7 +52,7 @@ def _ranked(entry: dict[str, Any]) -> dict[str, Any]:
         "kind": result["test"]["kind"] if entry["rank"] else "untrusted",
         "behind": behind.get("mean"),
         "error": behind.get("standard_error"),
-        "tied with the best": "yes" if behind and entry["tied"] else "",
+        "tied with the best": "yes" if behind and entry["tied"] else None,
     }
 
 
@@ -79,7 +86,7 @@ def frontier_chart(frontier: list[Point], title: str) -> Chart:
     if any(point["training"] == "short" for point in shown):
         caption += " Small marks had only the search's short training."
     if baseline and shown is not baseline:
-        caption += f" Independent variables score {baseline[0]['test']:.2f}."
+        caption += f" Independent variables score {baseline[0]['test']:.2f}.".replace("-", "−")
     return Chart("frontier", caption, figure)
 
 
@@ -91,7 +98,7 @@ def _label_ends(axes: Axes, ends: dict[str, tuple[float, float]]) -> None:
         room_below = (len(names) - place - 0.5) * LABEL_HEIGHT
         level = (ends[name][1] - low) / (high - low)
         above = min(max(level, room_below), above - LABEL_HEIGHT)
-        leader = {"arrowstyle": "-", "color": colour(name), "linestyle": ":", "linewidth": 0.6}
+        leader = {"arrowstyle": "-", "color": "#bbbbbb", "linestyle": ":", "linewidth": 0.7}
         axes.annotate(
             name, ends[name], (1.02, above), textcoords="axes fraction", color=colour(name),
             va="center", arrowprops=leader | {"relpos": (0, 0.5), "shrinkB": 4},

@@ -15,6 +15,7 @@ from gencomp.families.autoregressive.made import Made, most_direct
 from gencomp.families.autoregressive.options import AutoregressiveOptions
 from gencomp.families.autoregressive.training import Penalised
 from gencomp.fitting.base import Fitting
+from gencomp.fitting.gradient import WARM_UP
 from gencomp.models.model import Model
 from gencomp.models.options import OFF
 from gencomp.models.recipes import Problem, ramp
@@ -26,8 +27,7 @@ WIDEST_PAIRED = 4000  # columns; direct weights and measuring dependence cost th
 BYTES_A_PAIR = 32  # of columns, while the direct weights are chosen
 FEW_VALUES = (500, 50_000)  # in a table; the full penalties would flatten the smallest
 SMALLEST_MIXED = 50_000  # parameters; with fewer, bfloat16 saves no time
-TABLE_RATE = 0.02
-ALL_AT_ONCE = {"batch_size": OFF, "epochs": 100, "learning_rate": 0.3}  # for a tiny table
+TABLE_RATE, TINY_RATE, TINY_EPOCHS = 0.02, 0.15, 100
 
 
 class Autoregressive(Model[AutoregressiveOptions]):
@@ -50,7 +50,7 @@ class Autoregressive(Model[AutoregressiveOptions]):
         l1, l2 = usual.l1_penalty, usual.l2_penalty
         # Values that others all but determine need large weights, and so long steps.
         lighter = {"l1_penalty": l1 / 4, "l2_penalty": l2 / 16}
-        lighter["learning_rate"] = max(usual.learning_rate, 3 * TABLE_RATE)
+        lighter |= {} if problem.is_tiny else {"learning_rate": 3 * TABLE_RATE}
         return [{}, lighter, {"l1_penalty": 2.5 * l1}, {"order": "entropy"}]
 
     def build(self) -> ChainRule:
@@ -89,9 +89,8 @@ def _for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
     reserved = asked.unless_set("n_direct", min(most, int(DIRECT_SHARE * spare)))
     affordable = max(0, spare - reserved) // (width + 1) if problem.n_variables > 1 else 0
     n_hidden = asked.unless_set("n_hidden", affordable)
-    strength = ramp(problem.n_rows * problem.n_variables, FEW_VALUES, 0.05, 1.0)
-    length = problem.batching(min(3000, max(1000, problem.n_rows // 5)), 128)
-    return (ALL_AT_ONCE if problem.is_tiny else length | {"learning_rate": TABLE_RATE}) | {
+    strength = ramp(problem.n_rows * problem.n_variables, FEW_VALUES, 0.2, 1.0)
+    return _steps_for_tables(problem, asked) | {
         "n_hidden": n_hidden,
         "n_direct": min(most, max(0, spare - n_hidden * (width + 1))),
         "order": "dependence" if is_paired else "given",
@@ -99,6 +98,16 @@ def _for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
         "l2_penalty": round(3 * strength, 4),
         "dropout": ramp(max(1, n_hidden), (16, 256), 0.0, 0.3),
     }
+
+
+def _steps_for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any]:
+    if not problem.is_tiny or asked.batch_size:
+        updates = min(3000, max(1000, problem.n_rows // 5))
+        return problem.batching(updates, 128) | {"learning_rate": TABLE_RATE}
+    # So short a training starts to decay before it has warmed up, and still reaches TINY_RATE.
+    epochs = asked.unless_set("epochs", TINY_EPOCHS)
+    rate = round(TINY_RATE * (1 + WARM_UP / epochs), 3)
+    return {"batch_size": OFF, "epochs": epochs, "learning_rate": rate}
 
 
 def _for_images(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any] | None:

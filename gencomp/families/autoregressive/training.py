@@ -11,6 +11,7 @@ from gencomp.fitting.gradient import Autograd
 from gencomp.rows.batch import Batch
 
 FEWEST_PARTICLES, SHARE_OF_PARTICLES = 8, 1 / 16  # an update's, beside a query's
+FEW_ROWS = 32  # a larger batch shares out their particles
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -44,7 +45,8 @@ class Penalised(Autograd):
         """Gaps are drawn from the model: the gradient is then on average that of the observed."""
         distribution, values = model.distribution, batch.values
         if batch.has_gaps:
-            n = max(FEWEST_PARTICLES, int(SHARE_OF_PARTICLES * distribution.n_particles))
+            share = SHARE_OF_PARTICLES * min(1, FEW_ROWS / len(batch))
+            n = max(FEWEST_PARTICLES, int(share * distribution.n_particles))
             values = distribution.draw(batch, stream(model.seed, "gaps", model.global_step), n)
         with torch.autocast(model.device.type, torch.bfloat16, enabled=self.is_mixed):
             scores: Tensor = distribution.score(values, model.options.dropout)
