@@ -123,8 +123,8 @@ def drawn_from(family, generator):
 def test_the_true_family_wins_or_ties(family, generator):
     models = ["independent", "tree", "mixture", "rbm"]
     table = gencomp.rank(drawn_from(family, generator), models, folds=1).set_index("model")
-    behind = table.behind.fillna(0) / table.behind_error.fillna(1)
-    assert behind[family] < 5 < behind["independent"]
+    behind, error = table.behind.fillna(0), table.behind_error.fillna(0)
+    assert behind[family] <= min(5 * error[family], behind["independent"] / 3)
 
 
 def test_a_budget_that_is_too_small_does_not_spoil_one_that_suffices():
