@@ -17,6 +17,9 @@ MOST_INDICATORS = 10_000  # the matrices below are square in them
 MOST_VALUES, REAL_VALUES = 32, 4  # that a graph is learned from
 ROWS_FOR_STRUCTURE = 50_000
 RIDGE = 0.01
+MOST_IN_DOUBLE = 2000  # indicators; sampling noise dwarfs float32's in a larger graph
+BAND = 512  # rows of a symmetric matrix that are multiplied at once
+CELLS_IN_CACHE = 2**16
 
 
 def as_categories(rows: Batch, schema: Schema) -> Batch:
@@ -75,6 +78,18 @@ class _Indicators(NamedTuple):
         return values
 
 
+def _gram(rows: Batch, fill: Tensor) -> Tensor:
+    """Xᵀ·X, of which half is worked out. float32 counts up to sixteen million rows exactly."""
+    gram, bands = torch.zeros(len(fill), len(fill)), range(0, len(fill), BAND)
+    for chunk in chunks(rows):
+        values = chunk.filled(fill)
+        for at in bands:
+            gram[at : at + BAND, at:].addmm_(values[:, at : at + BAND].T, values[:, at:])
+    for at in bands:
+        gram[at + BAND :, at : at + BAND] = gram[at : at + BAND, at + BAND :].T
+    return gram
+
+
 def _pair_rates(rows: Batch) -> tuple[_Indicators, Tensor, Tensor]:
     """How often each indicator is on, and each pair. A missing value counts by its rates."""
     indicators = _Indicators.of(rows)
@@ -87,18 +102,16 @@ def _pair_rates(rows: Batch) -> tuple[_Indicators, Tensor, Tensor]:
     single = rows.rates(alpha=0)
     if not indicators.are_variables:  # of a variable that is never observed
         single /= indicators.by_variable(single, 0)[indicators.variables].clamp(min=1)
-    both = torch.zeros(len(single), len(single), dtype=torch.float64)
-    for chunk in chunks(rows):
-        values = chunk.filled(single)
-        both += values.T @ values
-    both /= len(rows)
-    both.masked_fill_(indicators.variables[:, None] == indicators.variables, 0)
+    both = _gram(rows, single).double().div_(len(rows))
+    if not indicators.are_variables:
+        both.masked_fill_(indicators.variables[:, None] == indicators.variables, 0)
     both.diagonal().copy_(single)
     return indicators, single.double(), both
 
 
 def _entropy_terms(probabilities: Tensor) -> Tensor:
-    return torch.as_tensor(torch.special.entr(probabilities.clamp(min=0)))
+    positive = probabilities.clamp(min=1e-300)
+    return positive.log().mul_(positive).neg_()  # several times as fast as torch's entr
 
 
 def entropies(rows: Batch) -> np.ndarray:
@@ -115,22 +128,24 @@ def mutual_information(rows: Batch) -> np.ndarray:
     indicators, on, both = _pair_rates(rows)
     total = indicators.by_variable
     first = 1 - total(on, 0)
-    with_first = on[:, None] - total(both, 1)  # (indicators, variables)
-    mixed = total(_entropy_terms(with_first), 0)
-    joint = (
-        total(_entropy_terms(both), 0, 1)
-        + mixed
-        + mixed.T
-        + _entropy_terms(first - total(with_first, 0))
-    )
-    single, freedom = (
-        total(_entropy_terms(on), 0) + _entropy_terms(first),
-        total((on > 0).double(), 0),
-    )
-    chance = (freedom[:, None] * freedom - 1).clamp(min=0) / (2 * len(rows))
-    return np.asarray(
-        (single[:, None] + single - joint - chance).clamp(min=0).fill_diagonal_(0).numpy()
-    )
+    single = total(_entropy_terms(on), 0) + _entropy_terms(first)
+    freedom, ends = total((on > 0).double(), 0), indicators.variables.bincount().cumsum(dim=0)
+    information, step = on.new_empty(len(first), len(first)), max(1, CELLS_IN_CACHE // len(on))
+    for at in range(0, len(first), step):
+        band = slice(at, at + step)
+        own = slice(int(ends[at - 1]) if at else 0, int(ends[band][-1]))
+        of_band = _Indicators(
+            indicators.variables[own] - at, indicators.codes[own], len(ends[band])
+        )
+        # The four parts of each pair's table: neither value is the first, one is, or both are.
+        pairs, down = both[own], of_band.by_variable
+        with_their_first, with_our_first = on[own, None] - total(pairs, 1), on - down(pairs, 0)
+        joint = down(total(_entropy_terms(pairs), 1) + _entropy_terms(with_their_first), 0)
+        joint += total(_entropy_terms(with_our_first), 1)
+        joint += _entropy_terms(first - down(with_their_first, 0))
+        chance = (freedom[band, None] * freedom - 1).clamp_(min=0) / (2 * len(rows))
+        information[band] = (single[band, None] + single - joint - chance).clamp_(min=0)
+    return np.asarray(information.fill_diagonal_(0).numpy())
 
 
 def conditional_information(rows: Batch) -> np.ndarray:
@@ -140,11 +155,12 @@ def conditional_information(rows: Batch) -> np.ndarray:
     class. This keeps the direct ties, and so finds a pixel's neighbours.
     """
     indicators, on, both = _pair_rates(rows)
-    covariance = both - on[:, None] * on
+    covariance = both.addr_(on, on, alpha=-1)
     covariance.diagonal().add_(RIDGE)
-    partial = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
+    factor = torch.linalg.cholesky(covariance)
+    partial = torch.cholesky_inverse(factor if len(on) <= MOST_IN_DOUBLE else factor.float())
     scale = partial.diagonal().rsqrt()
-    partial = partial * scale * scale[:, None]
+    partial.mul_(scale).mul_(scale[:, None])
     counts = indicators.variables.bincount()
     for end, count in zip(counts.cumsum(dim=0).tolist(), counts.tolist(), strict=True):
         if count > 1:  # whitened, a variable's indicators no longer depend on their order
@@ -152,8 +168,9 @@ def conditional_information(rows: Batch) -> np.ndarray:
             whitening = torch.linalg.inv(torch.linalg.cholesky(partial[block, block]))
             partial[block] = whitening @ partial[block]
             partial[:, block] = partial[:, block] @ whitening.T
-    terms = -0.5 * (-partial.fill_diagonal_(0).square()).log1p()
-    return np.asarray(indicators.by_variable(terms, 0, 1).fill_diagonal_(0).numpy())
+    terms = partial.fill_diagonal_(0).square_().neg_().log1p_().mul_(-0.5)
+    # It is symmetric, and LAPACK leaves it by columns.
+    return np.asarray(indicators.by_variable(terms.T, 0, 1).fill_diagonal_(0).numpy())
 
 
 def resamples(rows: Batch, n: int, seed: int) -> Iterator[Batch]:

@@ -1,13 +1,13 @@
 """Ways to cut a set of variables in two. Applied again and again, each gives a region graph."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import permutations
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from gencomp.circuits import information
 from gencomp.common.seeds import stream
@@ -15,6 +15,7 @@ from gencomp.common.settings import InputError
 from gencomp.rows.batch import Batch
 
 LARGEST_DECOMPOSED = 1000  # variables; with more, iterating is far cheaper
+ITERATIONS = 60
 MOST_WORK = 2**38  # graphs · variables³; beyond it, replicas share graphs
 
 Halves = tuple[np.ndarray, np.ndarray]
@@ -66,19 +67,18 @@ def spectral_split(affinity: np.ndarray) -> Split:
 
     Each half keeps about a third of the affinity or more, which keeps the tree shallow.
     """
-    affinity = affinity + 1e-6 * affinity.mean() + 1e-30  # joins up unrelated variables
+    affinity = affinity + float(1e-6 * affinity.mean() + 1e-30)  # joins up unrelated variables
 
     @cache  # replicas may share a graph
     def halves(variables: tuple[int, ...], least: int) -> Halves:
         scope = np.array(variables)
-        own = affinity[np.ix_(scope, scope)]
-        degrees = own.sum(axis=1)
-        scale = degrees**-0.5
-        fiedler = _second_eigenvector(torch.from_numpy(own * scale * scale[:, None]))
-        order = np.argsort(fiedler.numpy() * scale, kind="stable")
-        own = own[np.ix_(order, order)]
+        own = affinity[scope].take(scope, axis=1)
+        degrees = own.sum(axis=1, dtype=np.float64)
+        order = np.argsort(_fiedler_vector(own, degrees), kind="stable")
+        ranks = order.argsort().astype(np.int16)
+        to_earlier = np.einsum("ij,ij->i", own, ranks < ranks[:, None])
         volume = degrees[order].cumsum()[:-1]
-        crossing = volume - (2 * np.tril(own).sum(axis=1) - own.diagonal()).cumsum()[:-1]
+        crossing = volume - (2 * to_earlier + own.diagonal())[order].cumsum(dtype=np.float64)[:-1]
         share = volume / degrees.sum()
         cost = crossing / (volume * (1 - share)) + 100 * np.maximum(0, abs(share - 0.5) - 0.15)
         cut = least + int(cost[least - 1 : len(scope) - least].argmin())
@@ -87,11 +87,21 @@ def spectral_split(affinity: np.ndarray) -> Split:
     return lambda scope, level, least: halves(tuple(scope), least)
 
 
-def _second_eigenvector(matrix: Tensor) -> Tensor:
-    if len(matrix) <= LARGEST_DECOMPOSED:
-        return torch.linalg.eigh(matrix).eigenvectors[:, -2]
-    start = torch.randn(len(matrix), 3, generator=stream("fiedler"), dtype=matrix.dtype)
-    return torch.lobpcg(matrix, X=start, niter=30, tol=1e-5)[1][:, 1]
+def _fiedler_vector(affinity: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """From the second eigenvector of the normalised affinity, whose first is √degrees."""
+    scale = degrees**-0.5
+    if len(affinity) <= LARGEST_DECOMPOSED:
+        normalised = torch.from_numpy(affinity * scale * scale[:, None])
+        return np.asarray(torch.linalg.eigh(normalised).eigenvectors[:, -2].numpy() * scale)
+    from scipy.sparse.linalg import lobpcg  # slow to import
+
+    def times(vectors: np.ndarray) -> np.ndarray:
+        return scale[:, None] * (affinity @ (scale[:, None] * vectors).astype(affinity.dtype))
+
+    start = torch.randn(len(scale), 1, generator=stream("fiedler")).double().numpy()
+    with warnings.catch_warnings(action="ignore"):  # a cut needs no converged vector
+        vectors = lobpcg(times, start, Y=1 / scale[:, None], tol=1e-5, maxiter=ITERATIONS)[1]
+    return np.asarray(vectors[:, 0] * scale)
 
 
 def learned_splits(n: int, rows: Batch, seed: int) -> Iterator[Split]:
