@@ -48,6 +48,7 @@ GRAPHS = {
     "chow-liu": lambda: chow_liu_tree(information.mutual_information(CODES)).circuit(4),
     "rat": lambda: rat_spn(N, splits("random", 3), 2, 4, 5, 1),
     "shared regions": shared_regions,
+    "wide": lambda: paper_spn(N, splits("random", 1), 2, 7),  # whole blocks of counts, and a rest
 }
 
 
@@ -260,6 +261,16 @@ def test_learned_graphs_find_shuffled_groups(largest_decomposed, monkeypatch):
     codes = batch(torch.cat(groups, dim=1)[:, order])
     half, _ = spectral_split(information.conditional_information(codes))(np.arange(12), 0, 1)
     assert len(set((order[half] < 6).tolist())) == 1
+
+
+@pytest.mark.parametrize("name", ["mutual_information", "conditional_information"])
+def test_wide_data_is_worked_through_in_bands(name, generator, monkeypatch):
+    sizes = torch.tensor([2, 4, 3, 2, 2, 5, 2])
+    codes = batch(hide((torch.rand(300, N, generator=generator) * sizes).floor(), 0.1))
+    whole = getattr(information, name)(codes)
+    for constant, value in {"BAND": 4, "CELLS_IN_CACHE": 40, "MOST_IN_DOUBLE": 1}.items():
+        monkeypatch.setattr(information, constant, value)
+    assert getattr(information, name)(codes) == pytest.approx(whole, abs=1e-5)
 
 
 def test_replicas_of_wide_data_share_learned_graphs(monkeypatch):

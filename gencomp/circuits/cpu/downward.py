@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gencomp.circuits.cpu.counting import count_entries
 from gencomp.circuits.cpu.tiles import (
     TILE,
     add_row,
@@ -28,21 +29,7 @@ from gencomp.circuits.layout import (
 from gencomp.circuits.tasks import COUNT, MAXIMISE, SAMPLE
 from gencomp.simd.functions import stream_key
 from gencomp.simd.jit import helper, leaf
-from gencomp.simd.lanes import eight_dots, full, load, maximum, store
-
-_FIRST_LANES = np.array([1] * 8 + [0] * 8, np.float32)  # a window on it masks a short last block
-
-
-@helper
-def _count(region: Any, work: Any, counts: Any) -> None:
-    """counts[o, i] += Σ_rows flows[o] · inputs[i]."""
-    fan_in, table_at, units_at = region[FAN_IN], region[TABLE_AT], region[UNITS_AT]
-    for unit in range(region[WIDTH]):
-        flow, row = get_row(work.flows, units_at + unit), table_at + unit * fan_in
-        for index in range(0, fan_in, 8):
-            dots = eight_dots(work.inputs, index * TILE, flow)
-            inside = load(_FIRST_LANES, max(0, index + 8 - fan_in), 8)
-            store(counts, row + index, load(counts, row + index, 8) + dots * inside)
+from gencomp.simd.lanes import full, maximum
 
 
 @helper
@@ -119,7 +106,7 @@ def _share(weights: Any, number: int, region: Any, work: Any, counting: bool, co
         unscaled = maximum(get_row(work.values, unit) * inverse, 1e-35)
         put_row(work.flows, unit, get_row(work.flows, unit) / unscaled)
     if counting:
-        _count(region, work, counts)
+        count_entries(region, work, counts)
     shares = work.input_flows
     multiply(weights, region[TABLE_AT], (1, fan_in), (fan_in, width), work.flows, at, shares, 0)
     for index in range(fan_in):
@@ -147,7 +134,7 @@ def downward(layout: Any, job: Any, work: Any, key: Any, first_row: int, counts:
                 counts[np.uint64(region[TABLE_AT] + entry)] = 0
         if region[KIND] == LEAVES and job.task == COUNT:
             fill_features(layout, region, work)
-            _count(region, work, counts)
+            count_entries(region, work, counts)
         elif region[KIND] == LEAVES:
             _add_means(layout, job, region, work)
         else:

@@ -8,6 +8,7 @@ added up apart. So sums are plain matrix products, and no logarithm is needed be
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from gencomp.circuits.layout import (
     FAN_IN,
@@ -32,6 +33,8 @@ from gencomp.simd.lanes import (
 )
 
 TILE, HALF = 32, 16
+# The lanes of six sums that fit into the registers. It changes no result.
+STRIP = TILE if get_host_cpu_features().get("avx512f") else HALF
 
 
 class Job(NamedTuple):
@@ -90,14 +93,14 @@ def multiply(
 ) -> None:
     """target[to + o] = Σ_i matrix[o, i] · source[source_at + i].
 
-    Six outputs of half a tile fill AVX2's registers. What is left goes in pairs, then alone.
+    Outputs go six at a time. What is left goes in pairs, then alone.
     """
     (n_outputs, n_inputs), (output_stride, input_stride) = shape, strides
     for output in range(0, n_outputs - 5, 6):
-        for half in range(0, TILE, HALF):
-            a = b = c = d = e = f = full(0, HALF)
+        for lane in range(0, TILE, STRIP):
+            a = b = c = d = e = f = full(0, STRIP)
             for index in range(n_inputs):
-                lanes = load(source, (source_at + index) * TILE + half, HALF)
+                lanes = load(source, (source_at + index) * TILE + lane, STRIP)
                 entry = at + output * output_stride + index * input_stride
                 a += lanes * matrix[np.uint64(entry)]
                 b += lanes * matrix[np.uint64(entry + output_stride)]
@@ -106,7 +109,7 @@ def multiply(
                 e += lanes * matrix[np.uint64(entry + 4 * output_stride)]
                 f += lanes * matrix[np.uint64(entry + 5 * output_stride)]
             for row, sums in enumerate((a, b, c, d, e, f)):
-                store(target, (to + output + row) * TILE + half, sums)
+                store(target, (to + output + row) * TILE + lane, sums)
     for output in range(n_outputs - n_outputs % 6, n_outputs - 1, 2):
         first = second = full(0, TILE)
         for index in range(n_inputs):
