@@ -1,11 +1,9 @@
 """Circuits beside cirkit and SPFlow. A peer's epoch is its median step, times the steps."""
 
 import math
+from importlib.util import find_spec
 
 import torch
-from spflow.meta import Scope
-from spflow.modules.leaves import Bernoulli
-from spflow.zoo.rat import RatSPN
 
 import gencomp
 from benchmarks.cirkit_copy import cirkit_copy
@@ -37,19 +35,26 @@ def adam_epoch(peer, loss, batch, data):
     return math.ceil(len(data.rows.train) / len(batch)) * median_seconds(step, 5)
 
 
-def spn(trained, data):
+def spflow_like(trained):
     """SPFlow draws its own regions, so its network can be checked by its size alone."""
-    rows, copy = data.rows.test, checked_copy(trained, data.rows.test[:64])
+    from spflow.meta import Scope
+    from spflow.modules.leaves import Bernoulli
+    from spflow.zoo.rat import RatSPN
+
     leaves = Bernoulli(
         Scope(list(range(784))), out_channels=12, num_repetitions=20, validate_args=False
     )
     flow = RatSPN([leaves], 12, 12, num_repetitions=20, depth=4, outer_product=True)
     if abs(sum(own.numel() for own in flow.parameters()) / trained.n_parameters - 1) > 0.001:
         raise SystemExit("SPFlow's network has another size.")
-    peers = {
-        "cirkit": (copy, lambda x: copy(x.long())),
-        "SPFlow": (flow, lambda x: flow.log_likelihood(x.float())),
-    }
+    return flow, lambda x: flow.log_likelihood(x.float())
+
+
+def spn(trained, data):
+    rows, copy = data.rows.test, checked_copy(trained, data.rows.test[:64])
+    peers = {"cirkit": (copy, lambda x: copy(x.long()))}
+    if find_spec("spflow"):  # the slower peer, so the ratio stands without it
+        peers["SPFlow"] = spflow_like(trained)
     with torch.no_grad():
         scoring = {
             name: SCORED / PEERS_BATCH * median_seconds(lambda f=score: f(rows[:PEERS_BATCH]))

@@ -30,7 +30,16 @@ def scikit_learn_sweeps(peer, states, n):
     return torch.from_numpy(states)
 
 
-def sweep(rbm, data):
+def published(path):
+    stored = np.load(path)
+    return gencomp.RBM.from_weights(stored["W"], stored["a"], stored["b"])
+
+
+def published_sweep(path):
+    return sweep(published(path), gencomp.BinarizedMNIST("mnist"), n_chains=77)
+
+
+def sweep(rbm, data, n_chains=CHAINS):
     rows, learn, other = data.rows.test[:2000].float(), scikit_learn(rbm), BBRBM(*rbm.machine)
     sides = {
         "gencomp": lambda states: rbm.gibbs(states, SWEEPS),
@@ -40,15 +49,16 @@ def sweep(rbm, data):
     seconds, ours = {}, sides["gencomp"](rows)
     for name, side in sides.items():
         same_chain(rbm.machine, ours, side(rows))
-        seconds[name] = median_seconds(lambda side=side: side(rows[:CHAINS]), 21) / SWEEPS
-    yield "Gibbs sweep", seconds.pop("gencomp"), seconds
+        seconds[name] = median_seconds(lambda side=side: side(rows[:n_chains]), 21) / SWEEPS
+    yield f"Gibbs sweep of {n_chains} chains", seconds.pop("gencomp"), seconds
 
 
 def continued(trained, data, recipe, **options):
     """A model about to train on from these weights, in steps too small to change them much."""
     model = type(trained)(learning_rate=1e-4, burn_in=0, balancing_rounds=0, **options)
     model.prepare(data, recipe)
-    model.load_state_dict(trained.state_dict() | {"chains": trained.chains[: len(model.chains)]})
+    chains = trained.chains[: len(model.chains)]
+    model.load_state_dict(trained.state_dict() | {"distribution.chains": chains})
     return model
 
 
@@ -99,8 +109,7 @@ def rbms_log_z(peer, n_chains):
 
 def log_z(path):
     """rbms anneals through 10,000 temperatures; we must then reach its error, checks included."""
-    stored, rows = np.load(path), gencomp.BinarizedMNIST("mnist").rows.train
-    rbm, found = gencomp.RBM.from_weights(stored["W"], stored["a"], stored["b"]), []
+    rbm, rows, found = published(path), gencomp.BinarizedMNIST("mnist").rows.train, []
     for their_chains, our_chains in ((100, 64), (400, 256)):
         started = now()
         value, error = rbms_log_z(BBRBM(*rbm.machine), their_chains)

@@ -1,10 +1,16 @@
 """The mixture beside StepMix."""
 
+import warnings
+from functools import partial
+
 import numpy as np
+import pandas as pd
 from stepmix.stepmix import StepMix
 
 import gencomp
 from benchmarks.timing import epoch_seconds, median_seconds
+
+RESTARTS = 10
 
 
 def stepmix_like(mixture, rows):
@@ -12,8 +18,8 @@ def stepmix_like(mixture, rows):
     peer = StepMix(len(mixture.means), measurement="bernoulli", max_iter=1, progress_bar=0)
     peer.fit(rows[: 2 * len(mixture.means)])
     peer.weights_, peer._mm.parameters["pis"] = (
-        mixture.log_weights.exp().numpy(),
-        mixture.means.numpy(),
+        mixture.class_shares().numpy(),
+        mixture.profiles().numpy(),
     )
     return peer
 
@@ -32,3 +38,36 @@ def em_iteration(trained, data):
     model.load_state_dict(trained.state_dict())
     ours = epoch_seconds(model, data, epochs=7)
     yield "EM iteration, K = 800", ours, {"StepMix": median_seconds(iteration, 3)}
+
+
+def tables(folder):
+    """Each one's name, rows, and numbers of classes."""
+    votes = pd.read_csv(folder / "house-votes-84.data", header=None, na_values="?")
+    yield "carcinoma", pd.read_csv(folder / "carcinoma.csv"), (2, 3, 4)
+    yield "house votes", votes.add_prefix("vote "), (4,)
+    yield "gss82", pd.read_csv(folder / "gss82.csv"), (3,)
+    yield "election", pd.read_csv(folder / "election.csv").iloc[:, :12], (3,)
+    yield "baskets", pd.read_csv(folder / "groceries_onehot.csv.gz"), (4, 8)
+
+
+def latent_classes(folder):
+    """Both sides get the same array of codes, and make ten restarts without smoothing."""
+    warnings.filterwarnings("ignore", "Initializations did not converge")
+    for name, frame, sizes in tables(folder):
+        codes = frame.apply(lambda column: column.astype("category").cat.codes).to_numpy(float)
+        rows, space = np.where(codes < 0, np.nan, codes), "binary"
+        measurement = "bernoulli"
+        if codes.max() > 1:
+            space = measurement = "categorical"
+        measurement += "_nan" * bool((codes < 0).any())
+        repeats = 5 if len(rows) < 1000 else 1
+        for n_classes in sizes:
+            peer = StepMix(
+                n_classes, measurement=measurement, n_init=RESTARTS, random_state=0, progress_bar=0
+            )
+            model = gencomp.Mixture(n_components=n_classes, alpha=0, restarts=RESTARTS)
+            ours = median_seconds(partial(gencomp.fit, model, rows, space=space), repeats)
+            theirs = median_seconds(partial(peer.fit, rows), repeats, warm_ups=0)
+            totals = len(rows) * model.likelihood(rows).mean, len(rows) * peer.score(rows)
+            work = "{}, K = {}, to {:.2f} nats against {:.2f}".format(name, n_classes, *totals)
+            yield work, ours, {"StepMix": theirs}

@@ -8,20 +8,32 @@ from lightning.pytorch import Callback
 
 from gencomp.models.training import train
 
+CPU_TIME = False  # the clock counts all threads' work, so a busy machine hardly moves it
+
 
 def now():
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
-    return time.perf_counter()
+    return time.process_time() if CPU_TIME else time.perf_counter()
+
+
+def once(work, *arguments, **options):
+    started = now()
+    work(*arguments, **options)
+    return now() - started
+
+
+def made_up(n_rows, n_variables, density=0.4, n_prototypes=20):
+    """Rows around some prototypes, and each row's prototype."""
+    generator = torch.Generator().manual_seed(0)
+    prototypes = (torch.rand(n_prototypes, n_variables, generator=generator) < density).float()
+    labels = torch.randint(n_prototypes, (n_rows,), generator=generator)
+    return torch.bernoulli(0.8 * prototypes[labels] + 0.2 * density, generator=generator), labels
 
 
 def median_seconds(work, repeats=5, warm_ups=1):
     time.sleep(0.2)
-    seconds = []
-    for _ in range(warm_ups + repeats):
-        started = now()
-        work()
-        seconds.append(now() - started)
+    seconds = [once(work) for _ in range(warm_ups + repeats)]
     return statistics.median(seconds[warm_ups:])
 
 

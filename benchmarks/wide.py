@@ -3,7 +3,6 @@
 python -m benchmarks.wide [WIDTH ...]
 """
 
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -12,24 +11,11 @@ import numpy as np
 import torch
 
 import gencomp
-from benchmarks.timing import median_seconds, now
+from benchmarks.timing import made_up, median_seconds, once
+from benchmarks.waiting import command_seconds as seconds_of
 from gencomp.families import TRAINED_FROM_DATA, family_named
 
 WIDTHS, DENSITIES, ROWS, ASKED = (16, 200, 784, 5000), (0.02, 0.4), 2000, 100
-
-
-def made_up(n_variables, density):
-    """Rows around twenty prototypes, and each row's prototype."""
-    generator = torch.Generator().manual_seed(0)
-    prototypes = (torch.rand(20, n_variables, generator=generator) < density).float()
-    labels = torch.randint(20, (ROWS,), generator=generator)
-    return torch.bernoulli(0.8 * prototypes[labels] + 0.2 * density, generator=generator), labels
-
-
-def once(work):
-    started = now()
-    work()
-    return now() - started
 
 
 def python_seconds(model, rows, labels):
@@ -82,14 +68,7 @@ def command_seconds(rows):
             "query": "query run=model task=impute input=rows.csv output=filled.csv",
         }
         return {
-            name: once(
-                lambda line=line: subprocess.run(
-                    [sys.executable, "-m", *f"gencomp.{line}".split()],
-                    cwd=folder,
-                    check=True,
-                    capture_output=True,
-                )
-            )
+            name: seconds_of(["-m", *f"gencomp.{line}".split()], folder)
             for name, line in lines.items()
         }
 
@@ -104,7 +83,7 @@ def main():
     warm = False
     for width in [WIDTHS[0], *(map(int, sys.argv[1:]) if sys.argv[1:] else WIDTHS)]:
         for density in DENSITIES:
-            rows, labels = made_up(width, density)
+            rows, labels = made_up(ROWS, width, density)
             models = {name: family_named(name)(epochs=3) for name in TRAINED_FROM_DATA}
             for name in ("rbm", "bm"):
                 models[name] = family_named(name)(epochs=3, balancing_rounds=0)
