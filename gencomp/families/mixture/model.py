@@ -37,23 +37,22 @@ class Mixture(Model[MixtureOptions]):
         fitting = max(1, min(problem.ceiling // (problem.width + 1), problem.n_rows))
         n_components = asked.unless_set("n_components", fitting)
         work = problem.n_rows * problem.width * n_components
+        is_few, n_cells = n_components <= MOST_CLASSES, problem.n_stored * problem.n_variables
+        pays = n_cells <= MOST_CELLS and (is_few or n_cells * n_components <= MOST_COMPILED_WORK)
+        is_possible = _can_accelerate(problem.schema, asked)
+        accelerate = bool(asked.unless_set("accelerate", pays and is_possible))
         epochs, tolerance = round(ramp(work, WORK, 1000, 200)), 10 ** ramp(work, WORK, -7, -2)
         restarts = min(10, max(1, int(1e8 / work)))
-        is_few, n_cells = n_components <= MOST_CLASSES, problem.n_stored * problem.n_variables
-        accelerate = (
-            _can_accelerate(problem.schema, asked)
-            and n_cells <= MOST_CELLS
-            and (is_few or n_cells * n_components <= MOST_COMPILED_WORK)
-        )
-        accelerate = bool(asked.unless_set("accelerate", accelerate))
-        is_named = "n_components" in asked.model_fields_set
-        is_papers = problem.has_preset_sizes and not accelerate  # whose protocol stops early
-        if is_named and (is_few or work < WORK[0]) and not is_papers:
-            # Who names K compares optima by their sums over the rows, and EM creeps to a flat one.
+        # Who names K compares optima by their sums over all rows, and EM creeps towards a flat one.
+        # Batches never come to rest, and the paper's runs on the images stop early.
+        stops_early = asked.batch_size or (problem.has_preset_sizes and not accelerate)
+        if asked.unless_set("n_components", 0) and (is_few or work < WORK[0]) and not stops_early:
             epochs = round(ramp(work, WORK, 3000, 1000))
             tolerance = min(1e-8, CLOSE_ENOUGH / problem.n_rows)
-            if accelerate or work < WORK[0] / 10:
+            if accelerate:  # more classes have more optima
                 restarts = min(100, max(20, 10 * n_components), max(1, int(2e9 / work)))
+            elif work < WORK[0] / 10:
+                restarts = 20
         if "work" in problem.lengths:
             epochs = min(100, max(6, int(problem.lengths["work"] / work)))
         return {
