@@ -1,8 +1,10 @@
+import copy
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch import Callback
 from oracles import batch, clustered_rows, hide
 
 import gencomp
@@ -14,6 +16,7 @@ from gencomp.em import mixture
 from gencomp.em.loop import EM, ConvergenceWarning
 from gencomp.families.mixture.distribution import BernoulliMixture
 from gencomp.fitting.base import VALIDATION
+from gencomp.models.recipes import Recipe
 from gencomp.models.training import train
 
 ROWS = clustered_rows(300, 10)
@@ -162,3 +165,28 @@ def test_an_epochs_time_includes_the_em_step_and_not_validation(monkeypatch):
     model.prepare(data)
     train(model, data, callbacks=[record := history.History(VALIDATION)])
     assert record.state["seconds"] == [1, 1, 1] and len(record.state["curve"]) == 3
+
+
+def test_an_epoch_of_some_rows_ends_its_schedule_and_finds_the_clusters():
+    model = Mixture(n_components=3, batch_size=20, epoch_rows=50, epochs=12, tolerance=0)
+    seen, data = [], as_splits(ROWS)
+    model.prepare(data)
+
+    class Watch(Callback):
+        def on_train_batch_end(self, trainer, model, outputs, batch, index):
+            seen.append((len(batch), model._fitting.progress.finished))
+
+    train(watched := copy.deepcopy(model), data, callbacks=[Watch()])
+    train(model, data)
+    sizes, finished = zip(*seen, strict=True)
+    assert sizes == (20, 20, 10) * 12 * model.options.restarts and finished[-2:] == (False, True)
+    assert torch.equal(model.means, watched.means)
+    best = gencomp.fit(Mixture(n_components=3), ROWS).likelihood(ROWS).mean
+    assert model.likelihood(ROWS).mean > best - 0.1
+
+
+def test_a_recipes_updates_may_be_less_than_one_pass():
+    recipe = Recipe("brief", {"any": {"deep_spn": {"updates": 3, "largest_batch": 30}}}, False)
+    model = gencomp.DeepSPN()
+    options = model.resolve(model.problem(as_splits(ROWS), recipe, None))
+    assert (options.epochs, options.batch_size, options.epoch_rows) == (1, 30, 90)

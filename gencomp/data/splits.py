@@ -134,20 +134,20 @@ class Splits(LightningDataModule):
         is_plain = all(tensor is None for tensor in more)
         return digest(*(part.values for part in parts), *([] if is_plain else more), *kinds)
 
-    def _batches(self, rows: Batch, size: int | None = None) -> "Batches":
+    def _batches(self, rows: Batch, size: int | None = None, most: int | None = None) -> "Batches":
         """Only a classifier gets labels, and all of it is on the model's device."""
         model = self.trainer.lightning_module if self.trainer else None
         if not getattr(model, "uses_labels", False):
             rows = replace(rows, labels=None)
         if self.trainer:
             rows = rows.to(self.trainer.strategy.root_device)
-        return Batches(rows, size, getattr(model, "seed", 0), self.trainer)
+        return Batches(rows, size, getattr(model, "seed", 0), self.trainer, most)
 
     def train_dataloader(self) -> "Batches":
         model: Any = self.trainer.lightning_module if self.trainer else None
-        return self._batches(
-            self.train, model.options.batch_size if hasattr(model, "options") else 64
-        )
+        if not hasattr(model, "options"):
+            return self._batches(self.train, 64)
+        return self._batches(self.train, model.options.batch_size, model.options.epoch_rows)
 
     def val_dataloader(self) -> "Batches":
         return self._batches(self.validation)
@@ -160,13 +160,19 @@ class Batches:
     """Batches indexed straight from the rows, in an order fixed by the seed and the epoch."""
 
     def __init__(
-        self, rows: Batch, size: int | None = None, seed: int = 0, trainer: Trainer | None = None
+        self,
+        rows: Batch,
+        size: int | None = None,
+        seed: int = 0,
+        trainer: Trainer | None = None,
+        epoch_rows: int | None = None,
     ) -> None:
         self.rows, self.size = rows, size or max(1, len(rows))
         self.seed, self.trainer = seed, trainer
+        self.epoch_rows = min(len(rows), epoch_rows) if size and epoch_rows else len(rows)
 
     def __len__(self) -> int:
-        return math.ceil(len(self.rows) / self.size)
+        return math.ceil(self.epoch_rows / self.size)
 
     def __iter__(self) -> Iterator[Batch]:
         yield from self.of_epoch(self.trainer.current_epoch if self.trainer else 0)
@@ -174,16 +180,23 @@ class Batches:
     def of_epoch(self, epoch: int) -> Iterator[Batch]:
         rows = self.rows
         generator = stream(self.seed, "order", epoch)
-        if len(self) == 1:
+        if 0 < len(rows) == self.epoch_rows <= self.size:
             yield rows  # a way of fitting that takes no weights draws by them itself
         elif rows.weights is not None:
-            yield from rows.resampled(generator).split(self.size)
-        elif len(self) > 1:
-            order = torch.randperm(len(rows), generator=generator)
+            yield from rows.resampled(generator)[: self.epoch_rows].split(self.size)
+        elif len(rows):
+            order = torch.randperm(len(rows), generator=generator)[: self.epoch_rows]
             yield from (rows[part] for part in order.to(rows.values.device).split(self.size))
 
 
+def epoch_batches(trainer: Any) -> Batches:
+    """Of one of the model's epochs. The Trainer may be taking several to a step."""
+    batches: Batches = getattr(trainer.train_dataloader, "batches", trainer.train_dataloader)
+    return batches
+
+
 def batches_an_epoch(trainer: Any) -> int:
-    """In one of the model's epochs. A Trainer's step may take several of them."""
-    grouped = getattr(trainer.train_dataloader, "batches", None)
-    return len(grouped) if grouped else int(trainer.num_training_batches)
+    batches = epoch_batches(trainer)
+    return (
+        int(trainer.num_training_batches) if batches is trainer.train_dataloader else len(batches)
+    )

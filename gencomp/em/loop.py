@@ -89,9 +89,12 @@ class EM:
     The objective is (log-likelihood + log prior) / rows. The learner comes initialised.
     """
 
-    def __init__(self, learner: Learner, rows: Any, schedule: Schedule, seed: int = 0) -> None:
+    def __init__(
+        self, learner: Learner, rows: Any, schedule: Schedule, seed: int = 0, epoch_rows: int = 0
+    ) -> None:
         self.learner, self.rows = learner, learner.encode(rows)
         self.schedule, self.seed = schedule, seed
+        self.epoch_rows = epoch_rows or len(self.rows)
         self.progress, self.total_weight = Progress(), self.rows.total_weight
         # A few variables have few patterns, which then stand for all the rows.
         values = self.rows.values
@@ -126,7 +129,7 @@ class EM:
         log_likelihood = rows.mean(log_prob)
         objective = log_likelihood + self.learner.log_prior() / self.total_weight
         progress.epoch_total += objective * len(batch)
-        done = progress.rows_seen / (schedule.epochs * n_rows)
+        done = progress.rows_seen / (schedule.epochs * self.epoch_rows)
         size = schedule.last_step + (1 - done) ** 2 * (schedule.first_step - schedule.last_step)
         if (
             progress.counts is None
@@ -155,7 +158,7 @@ class EM:
     def end_epoch(self) -> None:
         progress, schedule = self.progress, self.schedule
         objectives, tolerance = progress.objectives, schedule.tolerance
-        objectives.append(progress.epoch_total / len(self.rows))
+        objectives.append(progress.epoch_total / self.epoch_rows)
         progress.epoch_total = 0.0
         converged = bool(tolerance) and _has_settled(objectives, tolerance)
         if converged or len(objectives) >= schedule.epochs:

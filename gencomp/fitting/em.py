@@ -6,6 +6,7 @@ from typing import Any
 from lightning.pytorch import Trainer
 
 from gencomp.common.progress import progress_bar
+from gencomp.data.splits import epoch_batches
 from gencomp.em.loop import EM, Progress, Schedule
 from gencomp.fitting.base import TRAINING, Fitting
 from gencomp.rows.batch import Batch
@@ -38,7 +39,8 @@ class ExpectationMaximisation(Fitting):
         return self.schedule.accelerated
 
     def on_train_start(self, trainer: Any, model: Any) -> None:
-        self.em = EM(model, trainer.train_dataloader.rows, self.schedule, model.seed)
+        batches = epoch_batches(trainer)
+        self.em = EM(model, batches.rows, self.schedule, model.seed, batches.epoch_rows)
         self.em.progress = self.progress
         trainer.should_stop |= self.progress.finished
 
@@ -52,7 +54,7 @@ class ExpectationMaximisation(Fitting):
     def _iterate(self, trainer: Trainer, batch: Batch) -> float:
         for _ in range(self.stride):
             log_likelihood = self.em.step(batch)
-            has_seen_all = self.progress.rows_seen % len(self.em.rows) == 0
+            has_seen_all = self.progress.rows_seen % self.em.epoch_rows == 0
             if has_seen_all if self.is_paced else trainer.is_last_batch:
                 self.em.end_epoch()
             if self.progress.finished:

@@ -32,7 +32,7 @@ class Pace(Callback):
     """
 
     def __init__(self, batches: Any, n_epochs: int, n_parameters: int, joins_epochs: bool) -> None:
-        self.batches, self.rows, self.n_epochs = batches, batches.rows, n_epochs
+        self.batches, self.n_epochs = batches, n_epochs
         affordable = WORK_A_STEP // max(1, n_parameters * batches.size)
         self.updates = int(min(MOST_UPDATES, max(1, affordable)))
         self.epochs = max(1, min(n_epochs, self.updates // len(batches))) if joins_epochs else 1

@@ -299,7 +299,12 @@ class Model(LightningModule, Generic[Options]):
             )
         asked = problem.preset | self.given
         sized = self.sizing(problem, self.options_class.parse(asked, "model."))
-        return self.options_class.parse(sized | asked, "model.")
+        options = self.options_class.parse(sized | asked, "model.")
+        n_rows = int(problem.lengths.get("updates", 0)) * (options.batch_size or 0)
+        if options.epochs == 1 and 0 < n_rows < problem.n_stored and "epoch_rows" not in asked:
+            # One pass would make more updates than the recipe wants.
+            return options.model_copy(update={"epoch_rows": n_rows})
+        return options
 
     @single_precision()
     def prepare(

@@ -27,6 +27,8 @@ class ModelOptions(Settings):
     """Passes over the training rows."""
     batch_size: OrOff[PositiveInt] = None
     """Rows in an update; off takes all at once."""
+    epoch_rows: OrOff[PositiveInt] = None
+    """Rows in an epoch of batches, drawn anew each time; off takes all."""
     patience: OrOff[PositiveInt] = None
     """Validations without a gain before training stops and goes back to the best weights."""
 
