@@ -11,6 +11,7 @@ from oracles import clustered_rows, log_unnormalised, random_machine, states
 import gencomp
 from gencomp.data.folds import folds_of
 from gencomp.data.given import as_splits
+from gencomp.gibbs.machine import Machine
 from gencomp.jobs.run import Training
 
 TUNED = TABLE.replace("quick", "tuned")
@@ -115,7 +116,9 @@ def drawn_from(family, generator):
         return clustered_rows(900, 8)
     if family == "tree":
         return (torch.rand(900, 8, generator=generator) < 0.15).cumsum(dim=1) % 2
-    shares = log_unnormalised(random_machine(8, 3, scale=3.0, seed=1)).softmax(0)
+    weights = 3 * torch.randn(8, 3, generator=generator).sign()
+    machine = Machine(weights, -weights.sum(dim=1) / 2, -weights.sum(dim=0) / 2)
+    shares = log_unnormalised(machine).softmax(0)
     return states(8)[shares.multinomial(900, True, generator=generator)]
 
 

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 from gencomp import InputError
 from gencomp.evaluation.folds import pooled
@@ -82,3 +83,13 @@ def test_folds_are_pooled_in_the_tables_order_with_a_wider_error(tmp_path):
         {"mean": 4, "standard_error": error * 2.5**0.5}
     )
     assert second.trusted and not cross_validated("c", scores, ess=0.01).trusted
+
+
+def test_the_best_of_many_equal_models_is_rarely_called_behind(tmp_path, generator):
+    runs = {str(n): Repeats([finished(tmp_path / str(n), 0, [0.0])]) for n in range(9)}
+    n_trials, n_misses = 400, 0
+    for trial in torch.randn(n_trials, 9, 100, generator=generator).numpy():
+        for (run,), scores in zip(runs.values(), trial, strict=True):
+            run.scores, run.result["test"]["log_likelihood"] = scores, scores.mean()
+        n_misses += not next(entry["tied"] for entry in rank(runs) if entry["model"] == "0")
+    assert n_misses <= 0.025 * n_trials + 5 * (0.025 * n_trials) ** 0.5

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from gencomp.common.means import mean_and_error
 from gencomp.common.settings import InputError
 from gencomp.evaluation.stored import FinishedRun, is_trusted
 
-TIE = 2  # standard errors
+MISS = 0.025  # the chance that the truly best model is not among the tied ones
 
 
 class Repeats(list[FinishedRun]):
@@ -43,15 +44,21 @@ class Repeats(list[FinishedRun]):
         return max(math.hypot(*errors) / len(self), (self.spread or 0) / math.sqrt(len(self)))
 
 
+def tie_margin(n_models: int) -> float:
+    """In standard errors. The more rivals a model has, the likelier that one leads it by chance."""
+    return NormalDist().inv_cdf(1 - MISS / max(1, n_models - 1))
+
+
 def rank(models: Mapping[str, Repeats]) -> list[dict[str, Any]]:
     """Best first. Untrusted models come last, with no rank."""
     if len({run.result["data"]["fingerprint"] for runs in models.values() for run in runs}) > 1:
         raise InputError("These runs saw different data or splits, so they cannot be ranked.")
     names, entries = sorted(models, key=lambda name: models[name].merit(), reverse=True), []
+    margin = tie_margin(sum(runs.trusted for runs in models.values()))
     for place, name in enumerate(names, start=1):
         runs = models[name]
         gap = difference(models[names[0]], runs) if place > 1 and runs.trusted else None
-        is_close = gap is None or gap["mean"] <= TIE * (gap["standard_error"] or 0)
+        is_close = gap is None or gap["mean"] <= margin * (gap["standard_error"] or 0)
         entries.append(
             {
                 "model": name,

@@ -7,7 +7,7 @@ import torch
 
 from gencomp.common.chunks import spread
 from gencomp.common.seeds import stream
-from gencomp.evaluation.ranking import TIE, Repeats, difference
+from gencomp.evaluation.ranking import Repeats, difference, tie_margin
 from gencomp.models.capabilities import Gaps, Marginals
 from gencomp.models.model import Model
 from gencomp.rows.batch import Batch
@@ -87,7 +87,7 @@ def _on_the_best(ranked: dict[str, dict[str, Any]], tied: list[str], smallest: s
     text = f"The best model is {best}, with {size(best)} and a log-likelihood of {score}."
     if len(tied) > 1:
         ties = "ties" if len(tied) == 2 else "tie"
-        text += f" {_listed(tied[1:])} {ties} with it, within {TIE} standard errors."
+        text += f" {_listed(tied[1:])} {ties} with it, within {tie_margin(len(ranked)):.1f} standard errors."
         return f"{text} The smallest of them all is {smallest}, with {size(smallest)}."
     if others:
         name, second = others[0]
@@ -106,7 +106,7 @@ def _on_exactness(exact: str | None, inexact: str | None, cost: dict[str, Any] |
             f"Exact inference costs nothing here: {exact} answers every query exactly, and is "
             f"{lead} ahead of {inexact}, the best model that may not."
         )
-    is_noise = cost["mean"] <= TIE * (cost["standard_error"] or 0)
+    is_noise = cost["mean"] <= tie_margin(2) * (cost["standard_error"] or 0)
     return (
         f"Exact inference costs {_nats(cost)} a row{', which may be chance' * is_noise}: that is "
         f"how far {exact}, the best model that answers every query exactly, is behind {inexact}."

@@ -43,7 +43,7 @@ def rank(
     """Search each model's sizes on `x`, which is as in `fit`, and rank them on test rows.
 
     A model is a family's name, your own class, or a model with some options given. The table has
-    the best first. `tied` marks those within two standard errors of it, and `fitted` holds the
+    the best first. `tied` marks those that may be behind it by chance, and `fitted` holds the
     trained models. Its `attrs` hold the `verdict` in words, and the `frontier` of all sizes tried.
     The other arguments are the keys of `compare`. Runs are kept, and reused, only in a folder that
     you name as `runs`.

@@ -15,6 +15,7 @@ from gencomp.rows.schema import Schema
 
 WIDEST, MOST_REPLICAS = 64, 200
 REPLICAS_A_WIDTH = 20 / 12
+SHRINKAGE = 5  # pseudo-rows, where real ones are few
 
 Options = TypeVar("Options", bound=ModelOptions)
 
@@ -67,6 +68,8 @@ def shallow_em_defaults(problem: Problem) -> dict[str, Any]:
         return round((1 - steady) * usual + steady * steadiest, 4)
 
     usual = em_defaults(problem, most_updates=1500)
+    if problem.is_tiny:
+        return usual | {"shrinkage": SHRINKAGE}
     updates = towards(min(1500, max(600, problem.n_rows // 16)), 700)
     return (
         usual
@@ -77,6 +80,6 @@ def shallow_em_defaults(problem: Problem) -> dict[str, Any]:
             "last_step_size": towards(0.001, 0.01),
             "alpha": towards(0.01, 0.02),
             "sum_alpha": towards(usual["sum_alpha"], 0.02),
-            "shrinkage": towards(problem.by_rows(5, 0), 1),
+            "shrinkage": towards(problem.by_rows(SHRINKAGE, 0), 1),
         }
     )

@@ -1,5 +1,6 @@
 """How circuits that model a density are trained, and for how long."""
 
+import math
 from typing import Any
 
 import torch
@@ -15,14 +16,17 @@ from gencomp.models.options import OFF
 from gencomp.models.recipes import Problem
 from gencomp.rows.batch import Batch
 
-# Every update takes all rows, and a whole step.
-PLAIN_EM = {"batch_size": OFF, "epochs": 96, "step_size": 1, "last_step_size": 1, "momentum": 0}
+# On a small table every update takes all rows and a whole step, and is worth several.
+PLAIN_EM = {"batch_size": OFF, "step_size": 1, "last_step_size": 1, "momentum": 0}
+WORTH = 6
 
 
 def em_defaults(problem: Problem, most_updates: int) -> dict[str, Any]:
     updates = min(most_updates, max(600, problem.n_rows // 16))
     usual = problem.batching(updates, problem.by_rows(512, 1024))
-    return (PLAIN_EM if problem.is_tiny else usual) | {
+    if problem.is_tiny:
+        usual = PLAIN_EM | {"epochs": math.ceil(problem.lengths.get("updates", updates) / WORTH)}
+    return usual | {
         "patience": 20,
         "sum_alpha": problem.by_rows(0.05, 0.01),
     }
