@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from commands import TABLE, results
-from oracles import clustered_rows, log_unnormalised, random_machine, states
+from oracles import clustered_rows, log_unnormalised, states
 
 import gencomp
 from gencomp.data.folds import folds_of

@@ -87,7 +87,8 @@ def _on_the_best(ranked: dict[str, dict[str, Any]], tied: list[str], smallest: s
     text = f"The best model is {best}, with {size(best)} and a log-likelihood of {score}."
     if len(tied) > 1:
         ties = "ties" if len(tied) == 2 else "tie"
-        text += f" {_listed(tied[1:])} {ties} with it, within {tie_margin(len(ranked)):.1f} standard errors."
+        margin = f"{tie_margin(len(ranked)):.1f} standard errors"
+        text += f" Within {margin}, {_listed(tied[1:])} {ties} with it."
         return f"{text} The smallest of them all is {smallest}, with {size(smallest)}."
     if others:
         name, second = others[0]
