@@ -1,9 +1,9 @@
-"""Measure the autoregressive family on images, on binary tables and on alignments.
+"""Measure the autoregressive family on images and on alignments.
 
-python experiments/autoregressive.py fashion static_mnist.npz FOLDER/accidents PF00014.fasta.gz
+python experiments/autoregressive.py fashion static_mnist.npz PF00014.fasta.gz
 
-A folder NAME holds NAME.{train,valid,test}.data, and an npz file has bit-packed `train`, `valid`
-and `test`. An alignment's distinct sequences are split 70/15/15, unweighted.
+An npz file has bit-packed `train`, `valid` and `test`. An alignment's distinct sequences are split
+70/15/15, unweighted.
 """
 
 import argparse
@@ -16,7 +16,6 @@ import numpy as np
 import gencomp
 from gencomp.data.given import as_splits
 from gencomp.families.autoregressive.model import Autoregressive
-from gencomp.models.recipes import Recipe
 from gencomp.rows.schema import Schema
 
 PARTS = ("train", "valid", "test")
@@ -31,8 +30,6 @@ def read(name):
         return [np.asarray(x).reshape(-1, 28, 28) for x in gencomp.BinarizedMNIST(name).rows[:3]]
     if path.suffix == ".npz":
         return [np.unpackbits(np.load(path)[part], axis=1).reshape(-1, 28, 28) for part in PARTS]
-    if path.is_dir():
-        return [np.loadtxt(path / f"{path.name}.{part}.data", delimiter=",") for part in PARTS]
     records = gzip.decompress(path.read_bytes()).decode().split(">")[1:]
     sequences = dict.fromkeys("".join(record.splitlines()[1:]) for record in records)
     letters = np.array([list(sequence) for sequence in sequences])
@@ -70,9 +67,7 @@ def measure(name, epochs):
     if n_values > 2:  # every site may take every letter
         schema, budget = Schema.of_sizes([n_values] * train.shape[1]), ALIGNMENT_BUDGET
     data = as_splits(train, validation=validation, schema=schema)
-    unfitted = Autoregressive()
-    candidates = unfitted.search(unfitted.problem(data, Recipe.named("tuned"), budget))
-    model = select(title, [own | {"epochs": epochs} for own in candidates], data, test, budget)
+    model = select(title, [{"epochs": epochs}], data, test, budget)
     if n_values > 2:
         linear = [
             {"n_hidden": 0, "l1_penalty": 0, "l2_penalty": penalty, "order": order}

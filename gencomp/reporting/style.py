@@ -54,7 +54,7 @@ def mark(axes: Axes, x: Any, y: Any, family: str, kind: str, **options: Any) -> 
         axes.errorbar(x, y, elinewidth=1, label=f"_{kind}", **look | options)
 
 
-def add_legend(figure: Figure, families: Iterable[str] = ()) -> None:
+def add_legend(figure: Figure, families: Iterable[str] = (), inside: Axes | None = None) -> None:
     """Of the kinds that were marked, after any families and labelled lines."""
     handles: dict[str, Any] = {}
     for axes in figure.axes:
@@ -65,7 +65,8 @@ def add_legend(figure: Figure, families: Iterable[str] = ()) -> None:
         if f"_{kind}" in used:
             grey: dict[str, Any] = {"color": "#555555", "linestyle": ""}
             handles[kind] = Line2D([], [], **grey | look)
-    figure.legend(handles.values(), handles, loc="outside right upper")
+    place = "lower right" if inside else "outside right upper"
+    (inside or figure).legend(handles.values(), handles, loc=place)
 
 
 def count_along_x(axes: Axes, label: str) -> None:

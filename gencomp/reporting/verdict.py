@@ -14,7 +14,7 @@ from gencomp.reporting.tables import Table, table_of_rows
 
 Point = dict[str, Any]
 
-LABEL_HEIGHT = 0.045  # of the axes
+LABEL_HEIGHT, FAR_RIGHT = 0.045, 0.7  # as shares of the axes
 BASELINE = "independent"
 SIZES_SHOWN = 8
 
@@ -80,8 +80,9 @@ def frontier_chart(frontier: list[Point], title: str) -> Chart:
         ends[name] = sizes[-1], scores[-1]
     count_along_x(axes, "parameters")
     axes.set(ylabel="test log-likelihood, nats a row", title=title)
+    axes.margins(y=0.08)
     _label_ends(axes, ends)
-    add_legend(figure)
+    add_legend(figure, inside=axes)
     caption = "Each size that was tried."
     if any(point["training"] == "short" for point in shown):
         caption += " Small marks had only the search's short training."
@@ -91,15 +92,25 @@ def frontier_chart(frontier: list[Point], title: str) -> Chart:
 
 
 def _label_ends(axes: Axes, ends: dict[str, tuple[float, float]]) -> None:
-    """Names in a column on the right, in the order in which their lines end."""
-    (low, high), above = axes.get_ylim(), 1 + LABEL_HEIGHT / 2
-    names = sorted(ends, key=lambda name: -ends[name][1])
+    """Names in a column on the right, in the order in which their lines end, or else in place."""
+    axes.autoscale_view()
+    to_axes = axes.transScale + axes.transLimits
+    places = {name: to_axes.transform(end) for name, end in ends.items()}
+    names = sorted(
+        (name for name in ends if places[name][0] > FAR_RIGHT), key=lambda n: -ends[n][1]
+    )
+    above = 1 + LABEL_HEIGHT / 2
     for place, name in enumerate(names):
         room_below = (len(names) - place - 0.5) * LABEL_HEIGHT
-        level = (ends[name][1] - low) / (high - low)
-        above = min(max(level, room_below), above - LABEL_HEIGHT)
-        leader = {"arrowstyle": "-", "color": "#bbbbbb", "linestyle": ":", "linewidth": 0.7}
+        above = min(max(places[name][1], room_below), above - LABEL_HEIGHT)
+        leader = {"arrowstyle": "-", "color": "#bbbbbb", "linewidth": 0.5, "relpos": (0, 0.5)}
         axes.annotate(
             name, ends[name], (1.02, above), textcoords="axes fraction", color=colour(name),
-            va="center", arrowprops=leader | {"relpos": (0, 0.5), "shrinkB": 4},
+            va="center", arrowprops=leader | {"shrinkB": 4},
+        )  # fmt: skip
+    ground = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
+    for name in (name for name in ends if name not in names):
+        axes.annotate(
+            name, ends[name], (0, 7), textcoords="offset points", color=colour(name), ha="center",
+            bbox=ground,
         )  # fmt: skip

@@ -50,7 +50,7 @@ class Autoregressive(Model[AutoregressiveOptions]):
         l1, l2 = usual.l1_penalty, usual.l2_penalty
         # Values that others all but determine need large weights, and so long steps.
         lighter = {"l1_penalty": l1 / 4, "l2_penalty": l2 / 16}
-        lighter |= {} if problem.is_tiny else {"learning_rate": 3 * TABLE_RATE}
+        lighter |= {} if problem.is_tiny else {"learning_rate": 3 * usual.learning_rate}
         return [{}, lighter, {"l1_penalty": 2.5 * l1}, {"order": "entropy"}]
 
     def build(self) -> ChainRule:
@@ -103,7 +103,8 @@ def _for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
 def _steps_for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any]:
     if not problem.is_tiny or asked.batch_size:
         updates = min(3000, max(1000, problem.n_rows // 5))
-        return problem.batching(updates, 128) | {"learning_rate": TABLE_RATE}
+        rate = {"learning_rate": TABLE_RATE} if problem.schema.is_binary else {}
+        return problem.batching(updates, 128) | rate
     # So short a training starts to decay before it has warmed up, and still reaches TINY_RATE.
     epochs = asked.unless_set("epochs", TINY_EPOCHS)
     rate = round(TINY_RATE * (1 + WARM_UP / epochs), 3)
