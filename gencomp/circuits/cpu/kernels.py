@@ -68,9 +68,18 @@ def _run_tiles(
 
 
 @kernel
+def _run_threads(
+    layout: Any, job: Job, shared: Workspace, rows: Any, seed: int, answers: Answers
+) -> None:
+    for thread in prange(len(shared.values)):
+        _run_tiles(np.int64(thread), layout, job, shared, rows, seed, answers)
+
+
 def run_rows(
     layout: Any, job: Job, shared: Workspace, rows: Any, seed: int, answers: Answers
 ) -> None:
     """Each array of `shared` has a first axis over threads."""
-    for thread in prange(len(shared.values)):
-        _run_tiles(np.int64(thread), layout, job, shared, rows, seed, answers)
+    if len(shared.values) > 1:
+        _run_threads(layout, job, shared, rows, seed, answers)
+    else:  # the parallel loop takes as long to compile as all that it calls
+        _run_tiles(0, layout, job, shared, rows, seed, answers)

@@ -34,7 +34,8 @@ def _maximise(weights: Any, region: Any, work: Any) -> None:
 
 @leaf
 def upward(layout: Any, job: Any, work: Any, key: Any) -> None:
-    for number, region in enumerate(layout.regions):
+    for number in range(len(layout.regions)):
+        region = layout.regions[number]  # typed as in the downward pass, so helpers compile once
         at, width, fan_in = region[UNITS_AT], region[WIDTH], region[FAN_IN]
         table_at, strides, shape = region[TABLE_AT], (fan_in, 1), (width, fan_in)
         if region[KIND] == LEAVES:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import prange
+from numba import get_num_threads, prange
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gencomp.gibbs.cpu.fields import biases_at, excess_at
@@ -200,9 +200,21 @@ def _run_group(
 
 
 @kernel
-def run_chains(
+def _run_groups(
     groups: int, visible_layer: Layer, hidden_layer: Layer, tiles: Any, job: Sweeps, ends: Ends
 ) -> None:
     for group in prange(groups):
         first, last = part(group, groups, len(job.states))
         _run_group(slice(first, last), visible_layer, hidden_layer, tiles, job, ends)
+
+
+def run_chains(
+    groups: int, visible_layer: Layer, hidden_layer: Layer, tiles: Any, job: Sweeps, ends: Ends
+) -> None:
+    if get_num_threads() > 1:
+        _run_groups(groups, visible_layer, hidden_layer, tiles, job, ends)
+        return
+    n = len(job.states)
+    for group in range(groups):  # the parallel loop takes half as long again to compile
+        rows = slice(n * group // groups, n * (group + 1) // groups)
+        _run_group(rows, visible_layer, hidden_layer, tiles, job, ends)
