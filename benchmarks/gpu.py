@@ -10,7 +10,8 @@ from rbms.bernoulli_bernoulli.classes import BBRBM
 
 import gencomp
 from benchmarks.timing import epoch_seconds, median_seconds, rbms_sweeps, same_chain
-from gencomp.partition.annealing import Tempering, anneal, linear_schedule
+from gencomp.partition.annealing import anneal, linear_schedule
+from gencomp.partition.paths import Tempering
 from gencomp.partition.route import rate_base
 
 CHAINS, SWEEPS = 200, 2000

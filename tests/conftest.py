@@ -34,3 +34,10 @@ def generator(pytestconfig):
 def device():
     """Where the suite computes: on the GPU, if there is one."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@pytest.fixture
+def never_listed(monkeypatch):
+    """A machine anneals its answers, however small it is."""
+    monkeypatch.setattr("gencomp.partition.queries.LISTED_A_ROW", 0)
+    monkeypatch.setattr("gencomp.partition.queries.LISTED_IN_ALL", 0)

@@ -29,7 +29,7 @@ def test_log_z_by_enumeration_and_by_annealing(build, links, base):
 
 
 @either_links
-def test_the_bound_lies_below_the_truth_and_the_estimate_on_it(build, links):
+def test_the_bound_lies_below_the_truth_and_the_estimate_on_it(build, links, never_listed):
     model, scores = build(links)
     truth, rows = scores.log_softmax(dim=0), states(5)
     bound, estimate = model.likelihood_bound(rows), model.likelihood(rows)
@@ -49,13 +49,13 @@ def test_a_small_hidden_layer_is_summed_exactly(build, links):
 
 
 @either_links
-def test_samples_and_queries_on_missing_values(build, links):
+def test_samples_and_queries_on_missing_values(build, links, never_listed):
     model, scores = build(links)
     joint, rows = scores.softmax(dim=0), hide(clustered_rows(20, 5), 0.5)
     assert fits(model.sample(10_000), joint)
     assert fits(model.gibbs(torch.zeros(10_000, 5), sweeps=50, seed=0), joint)
     evidence, posteriors = map(torch.stack, zip(*(posterior(joint, r) for r in rows), strict=True))
-    model.effort = 20
+    model.effort = 400
     torch.testing.assert_close(model.log_prob(rows), evidence.log(), atol=0.04, rtol=0)
     expected = (posteriors @ states(5)).float()
     torch.testing.assert_close(model.marginals(rows), expected, atol=0.02, rtol=0)

@@ -11,10 +11,11 @@ from gencomp.gibbs.cpu import rounding
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.partition import journal
-from gencomp.partition.annealing import Tempering, anneal, linear_schedule
+from gencomp.partition.annealing import anneal, linear_schedule
 from gencomp.partition.enumeration import exact_log_partition
 from gencomp.partition.estimate import estimate_log_partition
 from gencomp.partition.options import PartitionOptions
+from gencomp.partition.paths import Tempering
 from gencomp.partition.result import LogPartition
 from gencomp.partition.weights import summarise
 from gencomp.rows.batch import Batch
@@ -92,14 +93,14 @@ def test_intervals_cover_the_truth():
 
 @pytest.mark.parametrize("lead", [0.2, 1, 3, 30])
 @pytest.mark.parametrize("base", ["balanced", "data"])
-def test_a_missed_mode_is_never_trusted(lead, base):
-    machine = two_modes(lead)
-    rows = clustered_rows(200, 100, noise=0.5)
-    found = gencomp.log_partition(
-        RBM.from_weights(*machine), rows, method="ais", base=base, max_sweeps=2000
-    )
-    assert exact_log_partition(machine) - found.value > 0.5, "the mode is meant to be missed"
-    assert found.ess > 0.5 and not found.trusted
+def test_a_mode_that_one_path_misses_is_untrusted_until_another_finds_it(lead, base):
+    rbm, rows = RBM.from_weights(*two_modes(lead)), clustered_rows(200, 100, noise=0.5)
+    truth = exact_log_partition(rbm.machine)
+    alone = gencomp.log_partition(rbm, rows, base=base, steps=500)
+    assert truth - alone.value > 0.5, "the mode is meant to be missed"
+    assert alone.ess > 0.5 and not alone.trusted
+    found = gencomp.log_partition(rbm, rows, method="ais", base=base, max_sweeps=2000)
+    assert found.trusted and found.value == pytest.approx(truth, abs=0.1) and len(found.paths) > 1
 
 
 @pytest.mark.parametrize("source", ["row", "chain"])
@@ -142,7 +143,7 @@ def test_an_interrupted_estimate_resumes_to_the_same_result(tmp_path, monkeypatc
     monkeypatch.setattr(Tempering, "__call__", counted)
     limit = 0
     expected, whole = estimate_log_partition(machine, options), len(calls)
-    limit = whole + 100
+    limit = whole + whole // 2
     with pytest.raises(KeyboardInterrupt):
         estimate_log_partition(machine, options, folder=tmp_path)
     assert estimate_log_partition(machine, options, folder=tmp_path) == expected

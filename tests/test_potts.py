@@ -16,11 +16,12 @@ from gencomp.gibbs.units import units_of
 from gencomp.partition import enumeration, estimate
 from gencomp.partition.balancing import rebalanced
 from gencomp.partition.conditioning import Conditioned, Effort
-from gencomp.partition.enumeration import enumeration_cost, exact_hidden_sums, exact_log_partition
+from gencomp.partition.enumeration import enumeration_cost, exact_log_partition
 from gencomp.partition.estimate import estimate_log_partition, rough_log_partition
+from gencomp.partition.listing import Listing
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.route import balanced_route, drawn_from, rate_base
-from gencomp.partition.sampling import mixed_samples
+from gencomp.partition.sampling import annealed_samples
 from gencomp.rows.batch import Batch
 
 SIZES = (3, 2, 5, 3, 2)
@@ -314,7 +315,7 @@ def test_enumeration_equals_brute_force(sizes, n_hidden, links, cells, monkeypat
     scores = log_joint(machine).logsumexp(dim=1)
     assert exact_log_partition(machine) == pytest.approx(float(scores.logsumexp(dim=0)), abs=1e-9)
     visible = one_hot(all_codes(sizes), sizes)
-    torch.testing.assert_close(exact_hidden_sums(machine, visible), scores)
+    torch.testing.assert_close(Listing(machine, Batch(all_codes(sizes))).log_sums(), scores)
     assert (-machine.double().free_energy(visible) <= scores + 1e-7).all()
 
 
@@ -370,15 +371,17 @@ def test_queries_equal_enumeration(links, generator):
     chains = Conditioned(machine, route, rows, Effort(4, 60, 10), generator)
     mass = log_joint(machine).exp().sum(dim=1) * (codes == row)[:, observed].all(dim=1)
     assert within_five_errors(chains.log_sums().exp(), mass.sum())
-    assert fits(chains.draw(), mass)
+    assert fits(chains.draw()[0], mass)
     exact = mass @ one_hot(codes, SIZES) / mass.sum()
-    torch.testing.assert_close(chains.means().mean(dim=0).double(), exact, atol=0.015, rtol=0)
+    torch.testing.assert_close(chains.means()[0].mean(dim=0).double(), exact, atol=0.015, rtol=0)
 
 
 @pytest.mark.parametrize("links", [1, 2])
 def test_annealing_sums_out_linked_hidden_units(links, generator):
     machine, codes = potts(links=links), all_codes(SIZES).byte()
-    sums = Conditioned(machine, None, Batch(codes), Effort(8, 30, 0), generator).log_sums()
+    sums = Conditioned(
+        machine, [], Batch(codes), Effort(8, 30, 0), generator, "mean field"
+    ).log_sums()
     assert within_five_errors((sums - log_joint(machine).logsumexp(dim=1)).exp(), 1)
 
 
@@ -387,7 +390,7 @@ def test_samples_follow_the_machine(links, generator):
     machine = potts(links=links)
     typical = machine.visible_of(random_states(machine, 99, generator))
     route = balanced_route(machine, typical, generator, 5, 256)
-    samples = mixed_samples(machine, route, 3000, 100, generator)
+    samples = annealed_samples(machine, route, 3000, 100, generator).values
     assert fits(samples, log_joint(machine).exp().sum(dim=1))
 
 

@@ -35,7 +35,7 @@ def share_on(machine):
     return float((-energies).softmax(dim=0)[1])
 
 
-def test_marginals_and_incomplete_scores_converge_to_enumeration():
+def test_marginals_and_incomplete_scores_converge_to_enumeration(never_listed):
     machine = random_machine(7, 5, scale=1.5)
     rbm, joint = RBM.from_weights(*machine), log_unnormalised(machine).softmax(dim=0)
     rows = hide(clustered_rows(20, 7), 0.5)
@@ -49,7 +49,7 @@ def test_marginals_and_incomplete_scores_converge_to_enumeration():
     assert rbm.likelihood(rows.nan_to_num()).kind == "exact"
 
 
-def test_samples_weigh_modes_that_gibbs_cannot_cross():
+def test_samples_weigh_modes_that_gibbs_cannot_cross(never_listed):
     machine = far_apart_modes(lead=1.0)
     rbm = RBM.from_weights(*machine)
     assert rbm.gibbs(torch.zeros(100, 30), 1000, seed=0).mean() < 0.2

@@ -14,11 +14,26 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from gencomp.common.draws import draw_seed, generator_on, uniform_like
+from gencomp.common.draws import bernoulli, draw_seed, generator_on, uniform_like
 from gencomp.gibbs.machine import Machine
 
 LOG2_E = 1 / math.log(2)
 CLAMPED = 1e6  # a field that no weight can overturn
+LARGEST_EXPONENT = 100  # to base 2, of any product that a lane of the compiled sweep holds
+
+
+def _count_factors(machine: Machine) -> int:
+    """How many a lane can multiply without overflow; none if the compiled sweep does not serve."""
+    if not (machine.weights.is_cpu and machine.visible.is_binary):
+        return 0
+    return int(LARGEST_EXPONENT / max(0.1, LOG2_E * float(machine.weights.abs().max())))
+
+
+def sweep_cost(machine: Machine) -> float:
+    """Of a collapsed sweep, in ordinary ones."""
+    n_visible, n_hidden = machine.weights.shape
+    flip = 32 + n_visible / 16 if _count_factors(machine) else 128 + 2 * n_visible
+    return n_hidden * flip / machine.sweep_work
 
 
 class Collapsed:
@@ -47,6 +62,13 @@ class Collapsed:
             return field
         return field.where(self.given.isnan(), CLAMPED * (2 * self.given - 1))
 
+    def hidden_of(self, states: Tensor, generator: torch.Generator) -> Tensor:
+        """Of ordinary chains, which hold them only if they are linked."""
+        hidden = self.machine.hidden_of(states)
+        if hidden is None:
+            return bernoulli(self.machine.hidden_field(states).sigmoid_(), generator)
+        return hidden
+
     def states(self, hidden: Tensor, generator: torch.Generator) -> Tensor:
         """The states of ordinary chains, with the visible units drawn."""
         layer = self.machine.visible
@@ -69,14 +91,8 @@ class Collapsed:
         self, hidden: Tensor, base: Tensor, betas: Sequence[float], generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
         """The gains are Σ Δβ · (how far log p*(h) - base·h has moved since the start)."""
-        machine = self.machine
-        if machine.weights.is_cpu and machine.visible.is_binary:
-            from gencomp.gibbs.cpu.collapsed import LARGEST_EXPONENT
-
-            largest = LOG2_E * float(machine.weights.abs().max())
-            if largest < LARGEST_EXPONENT:
-                n_factors = int(LARGEST_EXPONENT / max(largest, 0.1))
-                return self._compiled(hidden, base, betas, generator, n_factors)
+        if n_factors := _count_factors(self.machine):
+            return self._compiled(hidden, base, betas, generator, n_factors)
         return self._in_torch(hidden, base, betas, generator)
 
     def _in_torch(

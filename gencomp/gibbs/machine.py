@@ -71,6 +71,11 @@ class Machine:
     def state_width(self) -> int:
         return len(self.weights) if self.is_restricted else sum(self.weights.shape)
 
+    @property
+    def sweep_work(self) -> int:
+        """What a sweep of one chain costs, in updates of a unit."""
+        return sum(self.weights.shape) + 128
+
     def visible_of(self, states: Tensor) -> Tensor:
         return states[:, : len(self.weights)]
 
@@ -124,14 +129,14 @@ class Machine:
         """
         if self.hidden_links is None:
             hidden_term = self.hidden.log_normaliser(self.hidden_field(visible))
-            return -self._visible_term(visible) - hidden_term
+            return -self.visible_term(visible) - hidden_term
         field = self.mean_field(visible) if field is None else field
         return self.energy(visible, self.hidden.means(field)) - self.hidden.entropy(field)
 
     def energy(self, visible: Tensor, hidden: Tensor) -> Tensor:
         """E(v, h) in float64. At the means of a factorised distribution, it is the mean energy."""
         between = ((visible.to(self.weights) @ self.weights) * hidden).sum(1, dtype=torch.float64)
-        return -between - self._visible_term(visible) - self.transposed()._visible_term(hidden)
+        return -between - self.visible_term(visible) - self.transposed().visible_term(hidden)
 
     def state_energy(self, states: Tensor) -> Tensor:
         hidden = self.hidden_of(states)
@@ -139,7 +144,8 @@ class Machine:
             return self.free_energy(states)
         return self.energy(self.visible_of(states), hidden)
 
-    def _visible_term(self, visible: Tensor) -> Tensor:
+    def visible_term(self, visible: Tensor) -> Tensor:
+        """a·v + ½ v·U·v, in float64."""
         field = self.visible_bias.double()
         if self.visible_links is not None:
             field = field + visible.to(self.weights) @ self.visible_links / 2

@@ -160,6 +160,10 @@ class Units(ABC):
         """Of each row, in float64."""
 
     @abstractmethod
+    def log_normalisers(self, field: Tensor) -> Tensor:
+        """(rows, variables): log Σ exp(field · state) over each variable's values."""
+
+    @abstractmethod
     def log_normaliser(self, field: Tensor, given: Tensor | None = None) -> Tensor:
         """log Σ exp(field · state) of each row, in float64.
 
@@ -202,8 +206,11 @@ class BinaryUnits(Units):
         size = field.abs()
         return (softplus(-size) + size * (-size).sigmoid()).sum(dim=-1, dtype=torch.float64)
 
+    def log_normalisers(self, field: Tensor) -> Tensor:
+        return softplus(field)
+
     def log_normaliser(self, field: Tensor, given: Tensor | None = None) -> Tensor:
-        terms = softplus(field)
+        terms = self.log_normalisers(field)
         if given is not None:
             terms = torch.where(given.isnan(), terms, given * field)
         return terms.sum(dim=-1, dtype=torch.float64)
@@ -285,8 +292,11 @@ class PottsUnits(Units):
         terms = [torch.special.entr(t.softmax(-2)).sum(-2) for t in self._logit_tables(field)]
         return torch.cat(terms, dim=-1).sum(dim=-1, dtype=torch.float64)
 
+    def log_normalisers(self, field: Tensor) -> Tensor:
+        return self._in_variable_order([t.logsumexp(dim=-2) for t in self._logit_tables(field)])
+
     def log_normaliser(self, field: Tensor, given: Tensor | None = None) -> Tensor:
-        terms = self._in_variable_order([t.logsumexp(dim=-2) for t in self._logit_tables(field)])
+        terms = self.log_normalisers(field)
         if given is None:
             return terms.sum(dim=-1, dtype=torch.float64)
         free = _picked(given, self.indices(given.device).first_units).isnan()

@@ -10,7 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
-from gencomp.models.likelihood import Standing
+from gencomp.models.likelihood import Likelihood, Standing
 from gencomp.partition.options import PartitionOptions
 from gencomp.partition.result import LogPartition
 from gencomp.rows.batch import Batch
@@ -135,6 +135,14 @@ class Qualified(Protocol):
     """qualify its figures, which are exact"""
 
     def standing(self, rows: Batch) -> Standing: ...
+
+
+@runtime_checkable
+class Checking(Protocol):
+    """check its figures while it estimates them"""
+
+    def checked_likelihood(self, rows: Batch) -> Likelihood:
+        """Of all the rows at once, wherever they are."""
 
 
 @runtime_checkable

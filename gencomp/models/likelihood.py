@@ -19,6 +19,7 @@ class Standing:
     failure: str | None = None  # a check that it failed, other than those of log Z
     caveat: str | None = None  # a check that could not be made
     error: float = 0.0  # the standard error of the mean figure that comes from sampling
+    reason: str | None = None  # why it is an estimate
 
     @property
     def trusted(self) -> bool:
@@ -28,7 +29,8 @@ class Standing:
         log_z = self.log_z if self.kind != "exact" else None
         error = self.error and f"sampling error {self.error:.2g}"
         remarks = (log_z, error, self.failure and f"UNTRUSTED: {self.failure}", self.caveat)
-        return "; ".join(str(part) for part in (self.kind, *remarks) if part)
+        kind = f"{self.kind}, as {self.reason}" if self.reason else self.kind
+        return "; ".join(str(part) for part in (kind, *remarks) if part)
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +71,7 @@ class Likelihood:
     def record(self) -> dict[str, Any]:
         error = self.standard_error if len(self.rows) > 1 else None
         remarks: dict[str, Any] = {"failure": self.standing.failure, "caveat": self.standing.caveat}
-        remarks["sampling_error"] = self.standing.error
+        remarks |= {"sampling_error": self.standing.error, "reason": self.standing.reason}
         record = {"log_likelihood": self.mean, "standard_error": error, "kind": self.kind}
         return record | {key: text for key, text in remarks.items() if text}
 

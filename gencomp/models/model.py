@@ -185,6 +185,8 @@ class Model(LightningModule, Generic[Options]):
     def likelihood(self, x: Any, weights: Any = None) -> Likelihood:
         """The mean of `log_prob`, with its kind, errors and trust. `weights` are as in `fit`."""
         rows = self._weighted(x, weights)
+        if self.can(capabilities.Checking):
+            return self.require(capabilities.Checking).checked_likelihood(rows)
         score = self.require(capabilities.Distribution).log_prob
         if rows.has_gaps:
             score = self.require(capabilities.Gaps).marginal_log_prob

@@ -23,6 +23,11 @@ class MeanField(NamedTuple):
     bounds: Tensor  # (starts,), float64
 
 
+class Mode(NamedTuple):
+    log_mass: float
+    visible: Tensor  # means
+
+
 def mean_field(machine: Machine, starts: Tensor) -> MeanField:
     """log Z ≥ H(q) - E_q[E(v, h)] for any factorised q. Ascend it, a layer at a time."""
     visible, transposed = starts.to(machine.weights), machine.transposed()
@@ -37,6 +42,12 @@ def mean_field(machine: Machine, starts: Tensor) -> MeanField:
     field = field.double()
     energies = machine.double().free_energy(machine.visible.means(field), hidden_field.double())
     return MeanField(visible, machine.visible.entropy(field) - energies)
+
+
+def evidence_against(machine: Machine, states: Tensor) -> float:
+    """A lower bound on log Z from these visible states, and from the modes that they lead to."""
+    listed = (-machine.double().free_energy(states.unique(dim=0))).logsumexp(dim=0)
+    return float(max(listed, mean_field(machine, states).bounds.max()))
 
 
 def mass_around(machine: Machine, means: Tensor, generator: torch.Generator) -> float:
@@ -58,7 +69,10 @@ class Bounds:
         layer, n_hidden = machine.visible, len(machine.hidden_bias)
         off_and_on = torch.tensor([[0.0], [1.0]]).to(machine.weights)
         first_and_last = layer.states(off_and_on * (off_and_on.new_tensor(layer.sizes) - 1))
+        # A hidden unit may hold a narrow mode of its own, and the strongest are the likeliest to.
+        strongest = machine.weights.norm(dim=0).argsort(descending=True, stable=True)[:LIKELIEST]
         starts = [
+            layer.means(machine.visible_bias + machine.weights.T[strongest]),
             spread(other_starts, 64),
             first_and_last,
             layer.means(machine.transposed().mean_field(off_and_on.expand(2, n_hidden))),
@@ -73,17 +87,15 @@ class Bounds:
             starts += [self.likeliest[-1], spread(states, n_starts)]
             tops.append(float(scores.max()))
         self.best_row = max(tops, default=None)
-        found = [
-            _best_distinct(mean_field(machine, chunk))
-            for states in starts
-            for chunk in chunks(states, n_hidden)
-        ]
-        self.optima = _best_distinct(MeanField(*map(torch.cat, zip(*found, strict=True))))
+        # One ascent for all costs less than one for each set, where the sets are small.
+        everything = torch.cat([states.to(machine.weights) for states in starts])
+        found = [best_distinct(mean_field(machine, part)) for part in chunks(everything, n_hidden)]
+        self.optima = best_distinct(MeanField(*map(torch.cat, zip(*found, strict=True))))
 
     def given(
         self, end_states: Tensor, generator: torch.Generator
-    ) -> tuple[dict[str, float], float | None]:
-        """The bounds once annealing has run, and the log mass of the best mode that it missed."""
+    ) -> tuple[dict[str, float], Mode | None]:
+        """The bounds once annealing has run, and the best mode that it missed."""
         end_states = spread(end_states, 2048)
         reached = mean_field(self.machine, end_states)
         peaks = self.machine.visible.likeliest(torch.cat([reached.visible, self.optima.visible]))
@@ -96,14 +108,14 @@ class Bounds:
         }
         distances = torch.cdist(self.optima.visible, reached.visible, p=torch.inf)
         missed = self.optima.visible[distances.amin(dim=1) > SAME_OPTIMUM]
-        masses = (mass_around(self.machine, means, generator) for means in missed)
-        return bounds, max(masses, default=None)
+        modes = (Mode(mass_around(self.machine, means, generator), means) for means in missed)
+        return bounds, max(modes, key=lambda mode: mode.log_mass, default=None)
 
 
-def _best_distinct(found: MeanField) -> MeanField:
+def best_distinct(found: MeanField, most: int = OPTIMA_KEPT) -> MeanField:
     kept: list[int] = []
     left = found.bounds.argsort(descending=True, stable=True)
-    while len(left) and len(kept) < OPTIMA_KEPT:
+    while len(left) and len(kept) < most:
         kept.append(int(left[0]))
         left = left[(found.visible[left] - found.visible[left[0]]).abs().amax(dim=1) > SAME_OPTIMUM]
     return MeanField(found.visible[kept], found.bounds[kept])

@@ -1,20 +1,22 @@
 """Queries on a Boltzmann machine by annealing, with each row's observed values clamped."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gencomp.common.draws import choose, draw_seed
-from gencomp.common.settings import InputError
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
-from gencomp.partition.annealing import Tempering, anneal
-from gencomp.partition.route import Route
-from gencomp.partition.weights import evened_shares, log_mean_exp
+from gencomp.partition.annealing import anneal
+from gencomp.partition.paths import CollapsedTempering, Path, Tempering
+from gencomp.partition.route import Route, difficulty
+from gencomp.partition.weights import bennett, evened_shares, jackknife_bias, log_mean_exp
 from gencomp.rows.batch import Batch
+
+Way = Literal["route", "collapsed", "mean field"]  # the last is for complete rows
 
 
 class Effort(NamedTuple):
@@ -24,30 +26,29 @@ class Effort(NamedTuple):
 
     @classmethod
     def for_means(cls, machine: Machine, effort: float) -> "Effort":
-        return cls._scaled(machine, effort, 4, 110, 150)
+        return cls._scaled(effort, 4 * _more_chains(machine), 110, 150)
 
     @classmethod
-    def for_sums(cls, machine: Machine, effort: float) -> "Effort":
+    def for_sums(cls, machine: Machine, effort: float, way: Way = "route") -> "Effort":
+        hardness = difficulty(machine)
         # Weights are noisier where the hidden units cannot be summed out.
-        return cls._scaled(machine, effort, 2 if machine.hidden_links is None else 4, 500, 0)
+        chains = 2 if machine.hidden_links is None and way != "mean field" else 4
+        chains *= min(_more_chains(machine), max(8 // chains, round(8 * hardness)))
+        return cls._scaled(effort, chains, 30 if way == "mean field" else 500 * hardness, 0)
 
     @classmethod
-    def for_hidden_sums(cls, machine: Machine, effort: float) -> "Effort":
-        return cls._scaled(machine, effort, 4, 30, 0)
-
-    @classmethod
-    def _scaled(cls, machine: Machine, effort: float, chains: int, *lengths: int) -> "Effort":
-        """These counts are for the paper's size. A smaller machine affords more chains."""
-        if not effort > 0:
-            raise InputError(f"effort={effort}: it must be positive.")
-        smaller = min(8, max(1, 1684 // (sum(machine.weights.shape) + 128)))
+    def _scaled(cls, effort: float, chains: int, *lengths: float) -> "Effort":
         share = math.sqrt(effort)
-        return cls(*(math.ceil(share * count) for count in (chains * smaller, *lengths)))
+        return cls(max(2, math.ceil(share * chains)), *(math.ceil(share * n) for n in lengths))
+
+    def work(self, machine: Machine) -> int:
+        """For one row, in updates of a unit."""
+        return self.chains * (self.steps + self.sweeps) * machine.sweep_work
 
 
-def schedule(steps: int) -> np.ndarray:
-    """Slower near the model, where modes part."""
-    return np.asarray(1 - np.linspace(1, 0, steps + 1) ** 2)
+def _more_chains(machine: Machine) -> int:
+    """The counts are for the paper's size. A smaller machine affords more chains."""
+    return min(8, max(1, 1684 // machine.sweep_work))
 
 
 class Conditioned:
@@ -56,45 +57,68 @@ class Conditioned:
     def __init__(
         self,
         machine: Machine,
-        route: Route | None,
+        route: Route,
         rows: Batch,
         effort: Effort,
         generator: torch.Generator,
+        way: Way = "route",
     ) -> None:
-        """`rows` hold codes. Without a route they are complete, and start from their mean field."""
-        self.rows = rows = machine.visible.expanded(rows)
+        """`rows` hold codes."""
+        self.machine, self.rows = machine, machine.visible.expanded(rows)
         self.shape, self.effort, self.generator = (len(rows), effort.chains), effort, generator
-        repeated = rows.map(lambda tensor: tensor.repeat_interleave(effort.chains, dim=0))
-        segments = 10
-        if route is None:
-            fields = machine.mean_field(rows.values).repeat_interleave(effort.chains, dim=0)
-            route, segments = [Base(machine.visible_bias, fields)], 1
-        self.path = Tempering(machine, route, held=~repeated.missing)
-        self.log_z0 = self.path.base_log_partition(repeated.floats())[:: effort.chains]
-        states = self.path.start(len(repeated), generator)
-        machine.visible_of(states).copy_(repeated.filled(machine.visible_of(states)))
-        annealed = anneal(
-            self.path, states, schedule(effort.steps), draw_seed(generator), segments=segments
-        )
-        self.states = annealed.states
-        self.log_weights = annealed.log_weights.view(self.shape).to(rows.values.device)
+        self.given = self.rows.floats().repeat_interleave(effort.chains, dim=0)
+        self.path: Path
+        if way == "collapsed":
+            self.path = CollapsedTempering(machine, route[0], self.given)
+        else:
+            if way == "mean field":
+                fields = machine.mean_field(self.rows.values).repeat_interleave(effort.chains, 0)
+                route = [Base(machine.visible_bias, fields)]
+            self.path = Tempering(machine, route, given=self.given)
+        steps = self.path.affordable(effort.steps)
+        self.betas = self.path.first_schedule(steps)
+        if way != "collapsed":  # slower near the model, where modes part
+            even = np.linspace(0, 1, steps + 1)
+            self.betas = np.interp(1 - (1 - even) ** 2, even, self.betas)
+        self.states, self.log_weights = self._anneal(self.path.start(len(self.given), generator), 1)
+
+    def _anneal(self, states: Tensor, direction: int) -> tuple[Tensor, Tensor]:
+        """The end states, and each chain's own estimate of its row's log sum."""
+        segments = min(10, self.path.least_segments)
+        seed, betas = draw_seed(self.generator), self.betas[::direction]
+        run = anneal(self.path, states, betas, seed, segments=segments)
+        estimates = self.path.base_log_partition() + direction * run.log_weights.to(states.device)
+        return run.states, estimates.view(self.shape)
+
+    def _drawn(self, n: int) -> Tensor:
+        """(rows · n, state width): end states, by weight."""
+        chosen = choose(self.log_weights.softmax(dim=1).repeat_interleave(n, dim=0), self.generator)
+        firsts = torch.arange(len(chosen), device=chosen.device) // n * self.effort.chains
+        return self.states[firsts + chosen]
 
     def log_sums(self) -> Tensor:
         """log Σ exp(-E(v, h)) over the hidden units and each row's missing values."""
-        return self.log_z0 + log_mean_exp(self.log_weights)
+        return log_mean_exp(self.log_weights)
 
-    def draw(self) -> Tensor:
-        """One visible state for each row."""
-        chosen = choose(self.log_weights.softmax(dim=1), self.generator)
-        visible = self.path.machine.visible_of(self.states)
-        return visible.unflatten(0, self.shape)[torch.arange(len(chosen)), chosen]
+    def reverse_log_sums(self) -> Tensor:
+        """The same with runs back from the end states. It errs high where `log_sums` errs low."""
+        return bennett(self.log_weights, self._anneal(self._drawn(self.effort.chains), -1)[1])
 
-    def means(self) -> Tensor:
-        """Each unit's mean given the row, over further clamped sweeps and the weighted chains."""
-        swept = make_sampler(self.path.machine).run(
-            self.states, self.generator, self.effort.sweeps, held=self.path.held, average=True
+    def draw(self) -> tuple[Tensor, Tensor]:
+        """One visible state for each row, and about how many nats its distribution is off."""
+        return self.machine.visible_of(self._drawn(1)), jackknife_bias(self.log_weights)
+
+    def means(self) -> tuple[Tensor, Tensor]:
+        """Each unit's mean given the row, over further sweeps; and each row's mean error."""
+        swept = make_sampler(self.machine).run(
+            self.states, self.generator, self.effort.sweeps, held=~self.given.isnan(), average=True
         )
         assert swept.means is not None
+        chains = swept.means.unflatten(0, self.shape)
         shares = evened_shares(self.log_weights, 1.8 * math.sqrt(self.effort.chains)).float()
-        means = (swept.means.unflatten(0, self.shape) * shares[:, :, None]).sum(dim=1)
-        return self.rows.filled(means.clamp_(0, 1))
+        means = shares[:, None] @ chains
+        variances = shares.square()[:, None] @ (chains - means).square()
+        biases = self.log_weights.softmax(dim=1).float()[:, None] @ chains - means  # of evening
+        errors = (variances + biases.square()).sqrt()[:, 0] * self.rows.missing
+        n_missing = self.rows.missing.sum(dim=1).clamp(min=1)
+        return self.rows.filled(means[:, 0].clamp_(0, 1)), errors.sum(dim=1) / n_missing

@@ -56,14 +56,14 @@ def enumeration_cost(machine: Machine) -> int:
     return oriented.visible.n_states * (summed if machine.is_restricted else summed + listed)
 
 
-def _numbered_states(layer: Units, numbers: Tensor) -> Tensor:
+def numbered_states(layer: Units, numbers: Tensor) -> Tensor:
     """The states whose codes are the digits of `numbers`, a column, with the lowest first."""
     place_values = torch.tensor([1, *accumulate(layer.sizes, mul)])[:-1]
     return layer.states(numbers // place_values % layer.indices(numbers.device).sizes)
 
 
 def all_states(layer: Units) -> Tensor:
-    return _numbered_states(layer, torch.arange(layer.n_states)[:, None])
+    return numbered_states(layer, torch.arange(layer.n_states)[:, None])
 
 
 def exact_log_partition(machine: Machine) -> float:
@@ -84,7 +84,7 @@ def exact_log_partition(machine: Machine) -> float:
     low_terms = (low * (bias[:n_low] + low @ links[:n_low, :n_low] / 2)).sum(dim=1)
 
     def log_sums(numbers: Tensor) -> Tensor:
-        high = _numbered_states(high_layer, numbers).to(weights)
+        high = numbered_states(high_layer, numbers).to(weights)
         terms = (high * (bias[n_low:] + high @ links[n_low:, n_low:] / 2)).sum(dim=1)
         for term, state in zip(terms, high, strict=True):
             block = machine.hidden.bulk_log_normaliser(low_field + state @ weights[n_low:])
@@ -96,12 +96,3 @@ def exact_log_partition(machine: Machine) -> float:
 
     parts = chunks(torch.arange(high_layer.n_states)[:, None], high_layer.n_units)
     return float(torch.cat([log_sums(numbers) for numbers in parts]).logsumexp(dim=0))
-
-
-def exact_hidden_sums(machine: Machine, visible: Tensor) -> Tensor:
-    """log Σ_h exp(-E(v, h)) of each visible state."""
-    machine, visible = machine.double(), visible.double()
-    hidden = all_states(machine.hidden).to(visible)
-    hidden_alone = machine.energy(visible.new_zeros(len(hidden), visible.shape[1]), hidden)
-    visible_alone = machine.energy(visible, hidden[:1])
-    return (visible @ machine.weights @ hidden.T - hidden_alone).logsumexp(dim=1) - visible_alone

@@ -1,8 +1,10 @@
 """log Z by the best means at hand, checked from both sides."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,25 +16,24 @@ from gencomp.common.memory import require_memory
 from gencomp.common.seeds import digest, stream
 from gencomp.common.settings import InputError
 from gencomp.gibbs.machine import Base, Machine
-from gencomp.partition.annealing import (
-    Annealed,
-    Tempering,
-    anneal,
-    fitted_schedule,
-    linear_schedule,
-)
-from gencomp.partition.bounds import Bounds
+from gencomp.partition.annealing import Annealed, anneal, linear_schedule
+from gencomp.partition.bounds import Bounds, Mode
+from gencomp.partition.ensemble import Ensemble, Forward, Member
 from gencomp.partition.enumeration import enumeration_cost, exact_log_partition
 from gencomp.partition.journal import Journal
 from gencomp.partition.options import PartitionOptions
-from gencomp.partition.result import LogPartition
-from gencomp.partition.route import balanced_route, drawn_from, rate_base
-from gencomp.partition.weights import log_mean_exp, summarise
+from gencomp.partition.paths import CollapsedTempering, Tempering
+from gencomp.partition.result import END_STATES, LogPartition
+from gencomp.partition.route import balanced_route, difficulty, drawn_from, rate_base
+from gencomp.partition.weights import bennett, log_mean_exp, summarise
 from gencomp.rows.batch import Batch
 
 CHEAP_ENUMERATION = 2**30  # terms; a few seconds
 LARGEST_ENUMERATION = 2**38
 PILOT_STEPS = 1000
+MOST_PATHS = 4
+SUSPECTS = 32  # states from which another path is tried
+NOTICEABLY_UNREACHED = 0.04  # a share of the starts that is worth another path
 ROWS_FOR_CHECKS = 100_000
 FEWEST_WEIGHTED_DRAWS = 2048  # a few rows with large counts still give their rates
 
@@ -43,10 +44,12 @@ def estimate_log_partition(
     rows: Batch | None = None,
     chains: Tensor | None = None,
     folder: Path | None = None,
+    leads: Tensor | None = None,
 ) -> LogPartition:
     """`rows` (codes) and persistent `chains` (visible states) give base rates and checks.
 
-    With a `folder`, an interrupted estimate resumes from the journal that it left there.
+    `leads` are visible states in which to look for modes. With a `folder`, an interrupted
+    estimate resumes from the journal that it left there.
     """
     cost = enumeration_cost(machine)
     if options.method == "exact" and cost > LARGEST_ENUMERATION:
@@ -58,7 +61,7 @@ def estimate_log_partition(
 
     units = options.chains * options.repeats * sum(machine.weights.shape)
     require_memory(32 * (units + (options.steps or 0)), "This annealing", machine.weights.device)
-    starts, searched = {}, []
+    starts, searched = {}, [] if leads is None else [leads]
     if rows is not None and len(rows):
         states, starts["data"] = _data_states(machine, rows, options.seed)
         searched.append(states)
@@ -111,14 +114,27 @@ def rough_log_partition(
     return float(path.base_log_partition()) + float(log_mean_exp(run.log_weights))
 
 
+def _pilot_steps(machine: Machine) -> int:
+    return round(PILOT_STEPS * difficulty(machine))
+
+
 def scout(machine: Machine, n_chains: int, seed: int, journal: Journal | None = None) -> Annealed:
     """A short run from a uniform base, whose chains can fall into modes unlike any data."""
     path = Tempering(machine, [Base(*map(torch.zeros_like, machine.biases))])
-    start, betas = path.start(n_chains, stream(seed, "scouts")), linear_schedule(PILOT_STEPS)
-    return anneal(path, start, betas, seed, "scouting", journal)
+    start = path.start(n_chains, stream(seed, "scouts"))
+    betas = path.first_schedule(_pilot_steps(machine))
+    return anneal(path, start, betas, seed, "scouting", journal, segments=1)
+
+
+class _Checked(NamedTuple):
+    result: LogPartition
+    suspects: Tensor  # states that the paths serve worst, the worst first
+    terms: Tensor  # what a forward chain would weigh at each, as in `Forward`
 
 
 class _Estimator:
+    """Runs grow until they pass the checks. What they fail to reach gets a path of its own."""
+
     def __init__(
         self,
         machine: Machine,
@@ -128,100 +144,165 @@ class _Estimator:
         journal: Journal,
     ) -> None:
         """Reverse runs begin at the `starts`, and the bounds look through the `searched`."""
-        self.machine, self.options, self.starts, self.journal = machine, options, starts, journal
-        scouts = scout(machine, options.chains, options.seed, journal)
+        self.machine, self.options = machine, options
+        self.generator = generator = stream(options.seed, "checks")
+        self.n_reverse = max(2, options.chains // 2)
+        self.starts = {
+            name: machine.states_for(drawn_from(rows, self.n_reverse, generator), generator)
+            for name, rows in starts.items()
+        }
+        self.scouts = scouts = scout(machine, options.chains, options.seed, journal)
         n_bits = math.log2(machine.visible.n_states * machine.hidden.n_states)
-        self.scouted = n_bits * math.log(2) + summarise(scouts.log_weights).log_mean
+        self.scout_estimates = n_bits * math.log(2) + scouts.log_weights
         scouted_rows = machine.visible_of(scouts.states)
         self.bounds = Bounds(machine, searched, scouted_rows)
-        typical = next(iter(starts.values()), scouted_rows.to(torch.uint8))
+        self.typical = typical = next(iter(starts.values()), scouted_rows.to(torch.uint8))
         if options.base == "balanced" and options.method != "sis":
             route = balanced_route(machine, typical, stream(options.seed, "route"))
         else:
             route = [rate_base(machine, typical, options.base)]
-        self.path = Tempering(machine, route, options.sweeps)
-
-    @property
-    def log_z0(self) -> float:
-        return float(self.path.base_log_partition())
-
-    def _anneal(self, states: Tensor, betas: np.ndarray, name: str) -> Annealed:
-        name = f"{name}, {len(betas) - 1:,} temperatures"
-        return anneal(self.path, states, betas, self.options.seed, name, self.journal)
-
-    def _forward(self, betas: np.ndarray, name: str = "forward") -> Annealed:
-        n = self.options.chains * self.options.repeats
-        states = self.path.start(n, stream(self.options.seed, "base", name, len(betas)))
-        return self._anneal(states, betas, name)
+        path, n_chains = Tempering(machine, route, options.sweeps), options.chains * options.repeats
+        self.members = [Member(options.base, path, n_chains)]
+        self.ensemble = Ensemble(self.members, options.seed, journal)
 
     def run(self) -> LogPartition:
-        options = self.options
+        options, first = self.options, self.members[0]
         given = 1 if options.method == "sis" else options.steps
-        most = given or max(1, options.max_sweeps // options.sweeps)
-        steps = given or min(most, 2 * PILOT_STEPS)
-        pilot = None
-        if options.schedule == "fitted" and steps > 1:
-            pilot = self._forward(
-                linear_schedule(min(steps, max(PILOT_STEPS, steps // 10))), "pilot"
-            )
+        pilot_steps, most_in_all = _pilot_steps(self.machine), options.max_sweeps // options.sweeps
+        steps = given or max(1, min(most_in_all, 2 * pilot_steps))
+        is_fitted = options.schedule == "fitted" and steps > 1
+        if is_fitted:
+            betas = first.schedule(min(steps, max(pilot_steps, steps // 10)))
+            first.pilot = self.ensemble.run(first, betas, "pilot")
         while True:
-            # Each run's schedule is frozen before it starts, which keeps its weights unbiased.
-            betas = fitted_schedule(pilot, steps) if pilot else linear_schedule(steps)
-            forward = self._forward(betas)
-            result = self._summarise(forward, steps)
-            if result.standard_error <= options.target_error or steps == most:
-                result = self._check(result, forward, betas)
-                if result.trusted or steps == most:
+            most = given or max(1, most_in_all // len(self.members))
+            steps = min(steps, most)
+            schedules = [member.schedule(steps) for member in self.members]
+            if not is_fitted:
+                schedules[0] = linear_schedule(steps)
+            forward = self.ensemble.forward(schedules)
+            result, needed = self._summarise(forward, steps), self._needed(steps, forward)
+            is_precise = result.standard_error <= options.target_error
+            is_hopeless = needed > most and len(self.members) == 1
+            if is_precise or is_hopeless or steps == most:
+                checked = self._check(result, forward, schedules)
+                result = checked.result
+                is_reached = max(result.unreached.values(), default=0) <= NOTICEABLY_UNREACHED
+                if given or (result.trusted and is_reached and (is_precise or steps == most)):
                     return result
-            pilot = forward if pilot else None
-            steps = self._raised(steps, most, forward)
+                if self._add_path(checked, min(steps, most_in_all // MOST_PATHS), forward):
+                    continue
+                if steps == most or (result.trusted and is_precise):
+                    return result
+            for member, run in zip(self.members, forward.runs, strict=True):
+                member.pilot = run
+            steps = min(8 * steps, max(2 * steps, needed))
+            steps = most if steps > 0.6 * most else steps
 
-    def _raised(self, steps: int, most: int, forward: Annealed) -> int:
+    def _needed(self, steps: int, forward: Forward) -> int:
         """Log weights have a variance near c / steps, and error² ≈ (e^variance - 1) / chains."""
-        weights = forward.log_weights
-        allowed = math.log1p(len(weights) * (0.8 * self.options.target_error) ** 2)
-        steps = math.ceil(steps * min(8, max(2, float(weights.var()) / allowed)))
-        return most if steps > 0.6 * most else steps
+        allowed = math.log1p(self.members[0].n_chains * (0.8 * self.options.target_error) ** 2)
+        pairs = zip(forward.shares, forward.runs, strict=True)
+        variance = sum(float(shares.sum() * run.log_weights.var()) for shares, run in pairs)
+        return math.ceil(steps * variance / allowed)
 
-    def _summarise(self, forward: Annealed, steps: int) -> LogPartition:
-        options = self.options
-        log_mean, standard_error, ess = summarise(forward.log_weights)
-        repeats = self.log_z0 + log_mean_exp(forward.log_weights.view(options.repeats, -1))
+    def _summarise(self, forward: Forward, steps: int) -> LogPartition:
+        options, error = self.options, forward.standard_error
+        by_repeat = [own.view(options.repeats, -1).sum(dim=1) for own in forward.shares]
+        repeats = forward.log_z + (options.repeats * torch.stack(by_repeat).sum(dim=0)).log()
         return LogPartition(
-            self.log_z0 + log_mean,
-            standard_error,
-            ess,
+            forward.log_z,
+            error,
+            ess=1 / (1 + (self.members[0].n_chains - 1) * error**2),
             method="sis" if options.method == "sis" else "ais",
             repeats=repeats.tolist(),
             budget={"steps": steps, "chains": options.chains, "sweeps": options.sweeps},
+            paths={m.name: float(s.sum()) for m, s in zip(self.members, by_repeat, strict=True)},
         )
 
-    def _reverse(
-        self, forward: Annealed, betas: np.ndarray, generator: torch.Generator
-    ) -> dict[str, float]:
-        n = max(2, self.options.chains // 2)
-        # Drawn by weight, the end states are as near to samples of the model as we can get.
-        drawn = torch.multinomial(forward.log_weights.softmax(dim=0), n, True, generator=generator)
-        starts = {
-            name: self.machine.states_for(drawn_from(rows, n, generator), generator)
-            for name, rows in self.starts.items()
-        }
-        starts["end states"] = forward.states[drawn]
-        states = torch.cat(list(starts.values()))
-        weights = self._anneal(states, betas[::-1], "reverse").log_weights
-        values = self.log_z0 - log_mean_exp(weights.view(len(starts), n))
-        return dict(zip(starts, values.tolist(), strict=True))
-
-    def _check(self, result: LogPartition, forward: Annealed, betas: np.ndarray) -> LogPartition:
-        generator = stream(self.options.seed, "reverse starts", len(betas))
-        reverse = self._reverse(forward, betas, generator) if self.options.reverse else {}
-        bounds, mode = self.bounds.given(self.machine.visible_of(forward.states), generator)
+    def _check(
+        self, result: LogPartition, forward: Forward, schedules: list[np.ndarray]
+    ) -> _Checked:
+        machine, ends, value = self.machine, forward.states, result.value
+        bounds, mode = self.bounds.given(machine.visible_of(ends), self.generator)
         best_row = self.bounds.best_row
-        return replace(
+        result = replace(
             result,
-            reverse=reverse,
             bounds=bounds,
-            scouted=self.scouted,
-            unvisited_mode=None if mode is None else float(np.logaddexp(result.value, mode)),
-            best_row=None if best_row is None else best_row - result.value,
+            scouted=summarise(self.scout_estimates).log_mean,
+            unvisited_mode=mode and float(np.logaddexp(value, mode.log_mass)),
+            best_row=None if best_row is None else best_row - value,
         )
+        if not self.options.reverse:
+            return _Checked(result, ends, forward.terms)
+        # Drawn by weight, the end states are as near to samples of the model as we can get.
+        drawn = resampled(forward.terms.softmax(dim=0), self.n_reverse, self.generator)
+        starts = self.starts | {END_STATES: ends[drawn]}
+        states = torch.cat(list(starts.values()))
+        terms = self.ensemble.reverse(states, schedules)
+        by_start = dict(zip(starts, terms.split(self.n_reverse), strict=True))
+        n = math.log(len(ends))  # a term and this make a chain's own estimate of log Z
+        result = replace(
+            result,
+            reverse={k: float(bennett(forward.terms + n, t + n)) for k, t in by_start.items()},
+            # A state is beyond reach if a chain that ended there would outweigh all the others.
+            unreached={k: float((t - value).sigmoid().mean()) for k, t in by_start.items()},
+        )
+        if "data" in by_start:
+            result = replace(result, imbalance=max(0, value - n - float(by_start["data"].mean())))
+        return _Checked(result, *self._suspects(result, mode, states, terms, schedules))
+
+    def _suspects(
+        self,
+        result: LogPartition,
+        mode: Mode | None,
+        states: Tensor,
+        terms: Tensor,
+        schedules: list[np.ndarray],
+    ) -> tuple[Tensor, Tensor]:
+        """What a bound or the scouts have found comes before the worst of the reverse runs."""
+        machine, generator, limit = self.machine, self.generator, result.value + result.tolerance
+        if mode and max(result.unvisited_mode or 0, result.lower_bound) > limit:
+            visible = machine.visible.draw(mode.visible.expand(SUSPECTS, -1), generator)
+            states = machine.states_for(visible, generator)
+        elif (result.scouted or -math.inf) > limit + 1:
+            shares = self.scout_estimates.softmax(dim=0)
+            states = self.scouts.states[resampled(shares, SUSPECTS, generator)]
+        else:
+            n = int((terms > result.value - 1).sum().clamp(min=SUSPECTS // 4))
+            worst = terms.argsort(descending=True, stable=True)[:n]
+            return states[worst], terms[worst]
+        return states, self.ensemble.reverse(states, schedules, "suspects")
+
+    def _candidates(self, suspects: Tensor) -> Iterator[Member]:
+        machine, options, number = self.machine, self.options, len(self.members)
+        n_chains, rows = self.n_reverse * options.repeats, machine.visible_of(suspects)
+        if machine.visible_links is None and all(m.name != "collapsed" for m in self.members):
+            base = rate_base(machine, self.typical)
+            yield Member("collapsed", CollapsedTempering(machine, base), n_chains)
+        routes = {
+            "balanced": balanced_route(machine, rows, self.generator, 10, 256),
+            "matched": [rate_base(machine, rows.repeat(16, 1))],
+        }
+        for name, route in routes.items():
+            yield Member(f"{name} {number}", Tempering(machine, route, options.sweeps), n_chains)
+
+    def _add_path(self, checked: _Checked, steps: int, forward: Forward) -> bool:
+        """The candidate whose chains would end at the suspects most often, if it does much good."""
+        if len(self.members) == MOST_PATHS or steps < 1:
+            return False
+        suspects, terms = (spread(own, SUSPECTS) for own in checked[1:])
+        best, most_gain = None, 1.0
+        for member in self._candidates(checked.suspects):
+            betas = member.schedule(min(steps, 2 * PILOT_STEPS))
+            rates = self.ensemble.rates(member, suspects, betas, "trying")
+            # Nothing more is gained once a state is reached as often as its mass deserves.
+            deserved = math.log(member.n_chains) - forward.log_z
+            gain = float((rates.clamp(max=deserved) + terms).relu().mean())
+            if gain > most_gain:
+                best, most_gain = member, gain
+        if best:
+            betas = best.schedule(min(steps, PILOT_STEPS))
+            best.pilot = self.ensemble.run(best, betas, "pilot")
+            self.members.append(best)
+        return best is not None

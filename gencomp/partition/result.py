@@ -5,6 +5,9 @@ from typing import Any
 
 LEAST_TOLERANCE = 0.3
 LEAST_ESS = 0.1
+MOST_UNREACHED = 0.15  # of the starts; if the model gives them that share, it is 0.16 nats
+REQUIRED = ("value", "standard_error", "ess", "method", "bounds", "reverse")  # of a record
+END_STATES = "end states"
 IMPLAUSIBLE = 5.0  # by Markov's inequality, no estimate is this much too high once in a hundred
 
 
@@ -21,6 +24,9 @@ class LogPartition:
     best_row: float | None = None  # the largest log-probability of any row given
     repeats: list[float] = field(default_factory=list)
     budget: dict[str, int] = field(default_factory=dict)
+    unreached: dict[str, float] = field(default_factory=dict)  # the share of each kind of start
+    imbalance: float | None = None  # the least that wrong shares of modes cost the data, in nats
+    paths: dict[str, float] = field(default_factory=dict)  # each one's share of Z
 
     @property
     def lower_bound(self) -> float:
@@ -31,13 +37,25 @@ class LogPartition:
         return "exact" if self.method == "exact" else "estimate"
 
     @property
+    def tolerance(self) -> float:
+        return max(LEAST_TOLERANCE, 3 * self.standard_error)
+
+    @property
     def problems(self) -> list[str]:
         """Each check that failed, in words."""
-        tolerance = max(LEAST_TOLERANCE, 3 * self.standard_error)
+        tolerance = self.tolerance
+        # From states that the model did not draw, a reverse run differs if the model misfits them.
+        # What matters is then whether forward chains reach those states.
         found = [
             f"reverse annealing from {start} differs by {value - self.value:+.2f} nats"
             for start, value in self.reverse.items()
+            if start == END_STATES or start not in self.unreached
             if not abs(value - self.value) <= tolerance
+        ]
+        found += [
+            f"{share:.0%} of the {start} lie in modes that no chain reached"
+            for start, share in self.unreached.items()
+            if not share <= MOST_UNREACHED
         ]
         if self.method != "exact" and not self.reverse:
             found.append("it was not checked by reverse annealing")
@@ -71,12 +89,20 @@ class LogPartition:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "LogPartition":
-        return cls(**{name: record[name] for name in cls.__dataclass_fields__})
+        return cls(
+            **{
+                name: record[name]
+                for name in cls.__dataclass_fields__
+                if name in record or name in REQUIRED
+            }
+        )
 
     def __str__(self) -> str:
         if self.method == "exact":
             return f"log Z = {self.value:.3f}, exact"
         verdict = "trusted" if self.trusted else "UNTRUSTED: " + "; ".join(self.problems)
+        if self.trusted and (self.imbalance or 0) > self.tolerance:
+            verdict += f"; the model loses over {self.imbalance:.1f} nats by its modes' shares"
         return (
             f"log Z = {self.value:.2f} ± {self.standard_error:.2f}, ESS {self.ess:.0%}, {verdict}"
         )

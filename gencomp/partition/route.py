@@ -24,6 +24,15 @@ RIDGE = 50.0
 Route = list[Base]  # at β = 0, 1 / n, ..., (n - 1) / n; the machine's biases follow
 
 
+def difficulty(machine: Machine) -> float:
+    """From 0.1 to 1: the share of the usual annealing that a machine with few weak weights needs.
+
+    The variance of a run's log weights grows with that of the energy, and so with Σ W².
+    """
+    squares = sum(float(tensor.square().sum()) for tensor in machine if tensor.ndim == 2)
+    return round(min(1.0, max(0.1, squares / 1000)), 1)
+
+
 def rate_base(machine: Machine, states: Tensor, kind: str = "matched") -> Base:
     """The states' rates for both layers, for the visible one (`data`) or for none (`uniform`)."""
     visible = machine.visible.biases(machine.visible.rates(states)).to(machine.weights)
@@ -35,11 +44,13 @@ def balanced_route(
     machine: Machine,
     states: Tensor,
     generator: torch.Generator,
-    knots: int = KNOTS,
-    chains: int = CHAINS,
+    knots: int | None = None,
+    chains: int | None = None,
 ) -> Route:
     """Melt chains that start from visible `states`, fitting the biases' direction at each knot."""
-    sizes = list(machine.weights.shape)
+    share = difficulty(machine)
+    knots = knots or next(n for n in (2, 4, 10, KNOTS) if n >= share * KNOTS)
+    chains, sizes = chains or max(256, round(share * CHAINS)), list(machine.weights.shape)
     goal, biases = torch.cat(rate_base(machine, states)), torch.cat(machine.biases)
     states, route = machine.states_for(drawn_from(states, chains, generator), generator), []
     unbiased = machine.with_biases(torch.zeros_like(biases).split(sizes))

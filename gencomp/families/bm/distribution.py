@@ -7,19 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from gencomp.common.chunks import by_chunks
 from gencomp.common.memory import require_room
-from gencomp.common.seeds import stream
 from gencomp.families.bm.options import BMOptions
 from gencomp.families.rbm.distribution import RestrictedMachine
 from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.units import Units, binary_units
-from gencomp.partition.conditioning import Conditioned, Effort
-from gencomp.partition.enumeration import exact_hidden_sums
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
-
-MOST_ENUMERATED = 10  # hidden units, for each row
 
 
 class LinkedMachine(RestrictedMachine):
@@ -53,28 +47,9 @@ class LinkedMachine(RestrictedMachine):
         norms = {name: float(tensor.norm()) for name, tensor in tensors if tensor.ndim == 2}
         return {"norms": norms | {"ratio": norms["hidden_links"] / max(norms["weights"], 1e-30)}}
 
-    @property
-    def rows_are_exact(self) -> bool:
-        return len(self.hidden_bias) <= MOST_ENUMERATED
-
     def lower_bound(self, rows: Batch) -> Tensor:
         """By mean field."""
         return -self.machine.free_energy(self.layer.states(rows.values)) - self._kept_log_z().value
-
-    def _complete_log_sums(self, visible: Tensor, effort: float) -> Tensor:
-        machine = self.machine
-        if self.rows_are_exact:
-            return by_chunks(
-                lambda part: exact_hidden_sums(machine, part), visible, 2**MOST_ENUMERATED
-            )
-        budget, generator = Effort.for_hidden_sums(machine, effort), stream(self.seed, visible)
-        return by_chunks(
-            lambda part: Conditioned(
-                machine, None, Batch(self.layer.codes(part)), budget, generator
-            ).log_sums(),
-            visible,
-            budget.chains * machine.state_width,
-        )
 
 
 @lru_cache(maxsize=8)

@@ -50,7 +50,8 @@ def rough_validation(
     if log_z is None:
         return {}
     rows = spread(rows, 256 if rows.has_gaps else 2048)
-    return {VALIDATION: rows.mean(distribution.log_sums(rows, effort=0.1)) - log_z}
+    sums = distribution.queries(rows, effort=0.1).log_sums(rows, checked=False)
+    return {VALIDATION: rows.mean(sums.values) - log_z}
 
 
 class MachineFitting(HandGradient):
@@ -152,7 +153,8 @@ class ContrastiveDivergence(MachineFitting):
 
 
 def _collapsed(sampler: Sampler, swept: Swept, sweeps: int, generator: torch.Generator) -> Swept:
-    collapsed, hidden = Collapsed(sampler.machine), sampler.machine.hidden_of(swept.states)
+    collapsed = Collapsed(sampler.machine)
+    hidden = sampler.machine.hidden_of(swept.states)
     if hidden is None:
         hidden = bernoulli(swept.hidden_field.sigmoid_(), generator)
     states = collapsed.states(collapsed.sweep(hidden, generator, sweeps), generator)

@@ -1,7 +1,8 @@
 """A distribution whose normaliser is unknown: a kept log Z, and queries by sampling."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gencomp.common.chunks import by_chunks
 from gencomp.common.memory import require_room
 from gencomp.common.precision import single_precision
 from gencomp.common.seeds import digest, stream
@@ -19,15 +19,19 @@ from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.gibbs.sampler import Sampler
 from gencomp.gibbs.units import units_of
-from gencomp.models.likelihood import Standing
-from gencomp.partition.conditioning import Conditioned, Effort
+from gencomp.models.likelihood import Likelihood, Standing
+from gencomp.partition.bounds import evidence_against
 from gencomp.partition.estimate import estimate_log_partition, scout
 from gencomp.partition.options import PartitionOptions
+from gencomp.partition.queries import Answers, Queries
 from gencomp.partition.result import LogPartition
 from gencomp.partition.route import Route, balanced_route
-from gencomp.partition.sampling import mixed_samples
+from gencomp.partition.sampling import annealed_samples, listed_samples
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
+
+LEADS = 16  # of the scored rows: the likeliest, from which modes are sought
+LOG_Z_REASON = "log Z is annealed"
 
 
 class _Derived:
@@ -68,7 +72,8 @@ class Unnormalised(nn.Module, ABC):
     """p(v) = exp(-F(v)) / Z, for any `machine`.
 
     An answer depends on the weights, the chains, `seed`, `effort` and the kept `log_z`, and all of
-    these are saved. Without a log Z the first score estimates one, never from the rows it scores.
+    these are saved. Without a log Z the first score estimates one. The rows that it scores
+    have no part in that, unless they show it to be too low.
     """
 
     takes_weights = True
@@ -108,7 +113,6 @@ class Unnormalised(nn.Module, ABC):
             self._derived = _Derived(machine)
         return self._derived
 
-    @property
     def route(self) -> Route:
         """What queries anneal along."""
         derived, typical = self.derived, self.chain_rows
@@ -134,10 +138,14 @@ class Unnormalised(nn.Module, ABC):
 
     @single_precision()
     def estimate_log_z(
-        self, options: PartitionOptions, rows: Batch | None = None, folder: Path | None = None
+        self,
+        options: PartitionOptions,
+        rows: Batch | None = None,
+        folder: Path | None = None,
+        leads: Tensor | None = None,
     ) -> LogPartition:
         rows = self.training_rows if rows is None else rows
-        found = estimate_log_partition(self.machine, options, rows, self.chain_rows, folder)
+        found = estimate_log_partition(self.machine, options, rows, self.chain_rows, folder, leads)
         self._estimate = {
             "weights": self.derived.digest,
             "options": options.model_dump(),
@@ -156,37 +164,55 @@ class Unnormalised(nn.Module, ABC):
 
     # Queries.
 
-    @property
-    def rows_are_exact(self) -> bool:
-        """Whether the hidden units of a complete row are summed out exactly."""
-        return True
+    def queries(self, rows: Batch, effort: float, source: torch.Generator | None = None) -> Queries:
+        """Without a `source`, the same rows get the same answers."""
+        source = source or stream(self.seed, "query", rows.values, rows.observed)
+        return Queries(self.machine, self.route, effort, source)
 
     def standing(self, rows: Batch) -> Standing:
+        """Of a figure that needs nothing but log Z."""
         log_z = self._kept_log_z()
-        is_summed = self.rows_are_exact and not rows.has_gaps
-        return Standing(log_z.kind if is_summed else "estimate", log_z)
+        return Standing(log_z.kind, log_z, reason=None if log_z.kind == "exact" else LOG_Z_REASON)
+
+    @torch.no_grad()
+    @single_precision()
+    def checked_likelihood(self, rows: Batch) -> Likelihood:
+        placed = rows.to(self.chains.device)
+        sums = self.queries(placed, self.effort).log_sums(placed)
+        excess = self._check_log_z(placed, sums.values)
+        standing = self.standing(rows)
+        values = (sums.values - self._kept_log_z().value).masked_fill_(placed.missing.all(dim=1), 0)
+        if sums.n_annealed:
+            summed = f"the sums of {sums.n_annealed:,} rows are annealed"
+            reason = " and ".join(filter(None, (standing.reason, summed)))
+            standing = replace(standing, kind="estimate", reason=reason, error=sums.error)
+        failure = sums.failure or excess
+        return Likelihood(values.cpu(), replace(standing, failure=failure), rows.weights)
+
+    def _check_log_z(self, rows: Batch, log_sums: Tensor) -> str | None:
+        """Estimate log Z again if these rows contradict it. Return what still does."""
+        log_z = self._kept_log_z()
+        if log_z.kind == "exact" or not log_z.trusted or not len(rows):
+            return None
+        order = log_sums.argsort(descending=True, stable=True)[:LEADS]
+        likeliest = rows[order]
+        queries = self.queries(likeliest, self.effort)
+        leads = queries.draws(likeliest).values.to(torch.uint8)
+        bound = max(float(log_sums[order[0]]), evidence_against(self.machine, leads))
+        if bound > log_z.value + log_z.tolerance:
+            options = PartitionOptions.parse((self._estimate or {}).get("options") or {})
+            log_z = self.estimate_log_z(options, leads=leads)
+        if log_z.trusted and bound > log_z.value + log_z.tolerance:
+            return f"these rows show that log Z is at least {bound - log_z.value:.2f} nats higher"
+        return None
 
     def log_prob(self, rows: Batch) -> Tensor:
-        log_prob = self.log_sums(rows, self.effort) - self._kept_log_z().value
-        return log_prob.masked_fill_(rows.missing.all(dim=1), 0.0)
+        return self.checked_likelihood(rows).rows.to(rows.values.device)
 
     marginal_log_prob = log_prob
 
-    def log_sums(self, rows: Batch, effort: float) -> Tensor:
-        """log Σ exp(-E(v, h)) over the hidden units and each row's missing values."""
-        sums = rows.values.new_zeros(len(rows), dtype=torch.float64)
-        if (complete := ~rows.missing.any(dim=1)).any():
-            sums[complete] = self._complete_log_sums(
-                self.layer.states(rows.values[complete]), effort
-            )
-        return self._anneal(Conditioned.log_sums, rows, sums, Effort.for_sums(self.machine, effort))
-
-    def _complete_log_sums(self, visible: Tensor, effort: float) -> Tensor:
-        return -self.machine.free_energy(visible)
-
     def _unit_means(self, rows: Batch) -> Tensor:
-        budget, known = Effort.for_means(self.machine, self.effort), self.layer.states(rows.values)
-        return self._anneal(Conditioned.means, rows, known.float(), budget)
+        return _vouched(self.queries(rows, self.effort).means(rows), "marginals")
 
     def _by_value(self, means: Tensor) -> Tensor:
         return means if self.layer.is_binary else self.layer.probabilities(means)
@@ -195,34 +221,22 @@ class Unnormalised(nn.Module, ABC):
         return self._by_value(self._unit_means(rows))
 
     def draw(self, rows: Batch, generator: torch.Generator) -> Tensor:
-        budget, known = Effort.for_sums(self.machine, self.effort), self.layer.states(rows.values)
-        states = self._anneal(Conditioned.draw, rows, known.float(), budget, generator)
-        return self.layer.codes(states).float()
+        answers = self.queries(rows, self.effort, generator).draws(rows)
+        return self.layer.codes(_vouched(answers, "completions")).float()
 
     def sample(self, n: int, generator: torch.Generator) -> Tensor:
-        steps = round(self.effort * min(3000, 300 + self.n_weights // 100))
-        states = mixed_samples(self.machine, self.route, n, max(steps, 20), generator)
+        machine = self.machine
+        if (states := listed_samples(machine, n, self.effort, generator)) is None:
+            steps = max(20, round(self.effort * min(3000, 300 + self.n_weights // 100)))
+            answers = annealed_samples(machine, self.route(), n, steps, generator, self.log_z)
+            states = _vouched(answers, "samples")
         return self.layer.codes(states).float()
 
-    def _anneal(
-        self,
-        question: Callable[[Conditioned], Tensor],
-        rows: Batch,
-        answers: Tensor,
-        effort: Effort,
-        generator: torch.Generator | None = None,
-    ) -> Tensor:
-        """Replace the `answers` of the incomplete rows with those of clamped annealing."""
-        incomplete = rows.missing.any(dim=1)
-        if incomplete.any():
-            machine, route = self.machine, self.route
-            source = generator or stream(self.seed, "query", rows.values, rows.observed)
-            answers[incomplete] = by_chunks(
-                lambda part: question(Conditioned(machine, route, part, effort, source)),
-                rows[incomplete],
-                effort.chains * max(machine.weights.shape),
-            )
-        return answers
+
+def _vouched(answers: Answers, name: str) -> Tensor:
+    if answers.failure:
+        warnings.warn(f"These {name} are UNTRUSTED: {answers.failure}", stacklevel=2)
+    return answers.values
 
 
 class RestrictedMachine(Unnormalised):

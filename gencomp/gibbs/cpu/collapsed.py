@@ -25,7 +25,6 @@ from gencomp.simd.lanes import (
 
 LANES = 32
 CHAINS_IN_GROUP = 4  # they share each row of factors
-LARGEST_EXPONENT = 100  # of any product that a lane holds
 
 
 class Tables(NamedTuple):
