@@ -65,7 +65,7 @@ def add_legend(figure: Figure, families: Iterable[str] = (), inside: Axes | None
         if f"_{kind}" in used:
             grey: dict[str, Any] = {"color": "#555555", "linestyle": ""}
             handles[kind] = Line2D([], [], **grey | look)
-    place = "lower right" if inside else "outside right upper"
+    place: Any = "lower right" if inside else "outside right upper"
     (inside or figure).legend(handles.values(), handles, loc=place)
 
 

@@ -103,8 +103,8 @@ def _for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any
 def _steps_for_tables(problem: Problem, asked: AutoregressiveOptions) -> dict[str, Any]:
     if not problem.is_tiny or asked.batch_size:
         updates = min(3000, max(1000, problem.n_rows // 5))
-        rate = {"learning_rate": TABLE_RATE} if problem.schema.is_binary else {}
-        return problem.batching(updates, 128) | rate
+        faster = {"learning_rate": TABLE_RATE} if problem.schema.is_binary else {}
+        return problem.batching(updates, 128) | faster
     # So short a training starts to decay before it has warmed up, and still reaches TINY_RATE.
     epochs = asked.unless_set("epochs", TINY_EPOCHS)
     rate = round(TINY_RATE * (1 + WARM_UP / epochs), 3)
