@@ -10,8 +10,10 @@ from oracles import clustered_rows, hide
 import gencomp
 from gencomp import InputError, Mixture
 from gencomp.callbacks import resume
+from gencomp.callbacks.history import History
 from gencomp.data.given import as_splits
 from gencomp.em.accelerated import SparseRows
+from gencomp.fitting.base import VALIDATION
 from gencomp.models.training import train
 from gencomp.rows.batch import Batch
 
@@ -119,6 +121,14 @@ def test_any_trainer_gives_the_same_fit_and_resumes_it(tmp_path, monkeypatch):
     for model in (own, resumed):
         torch.testing.assert_close(model.means.cpu(), alone.means.cpu(), atol=1e-5, rtol=0)
         assert model.details() == alone.details()
+
+
+def test_the_curve_has_each_restarts_optimum():
+    model, data = Mixture(n_components=3, restarts=4), as_splits(ROWS, validation=ROWS)
+    model.prepare(data)
+    train(model, data, callbacks=[history := History(VALIDATION)])
+    best = pytest.approx(model.likelihood(ROWS).mean, abs=0.01)
+    assert history.state["curve"] == [[restart, best] for restart in (1, 2, 3, 4)]
 
 
 @pytest.mark.filterwarnings("ignore::gencomp.em.loop.ConvergenceWarning")

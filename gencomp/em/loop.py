@@ -171,6 +171,8 @@ class EM:
         Where it settles with empty components, they are split and it climbs on, while that pays.
         """
         progress, schedule, learner = self.progress, self.schedule, cast(Any, self.learner)
+        if progress.restart:  # only now, so that a validation in between sees an optimum
+            self._start_anew()
         objectives, kept, has_empty = progress.objectives, None, True
         while has_empty and (left := schedule.epochs - len(objectives)):
             counts, climb = learner.climb(self.distinct or self.rows, left, schedule.tolerance)
@@ -183,6 +185,10 @@ class EM:
         self._end_restart(converged)
         return objectives[-1]
 
+    def _start_anew(self) -> None:
+        generator = stream(self.seed, "restart", self.progress.restart)
+        self.learner.initialise(self.rows.resampled(generator), generator)
+
     def _end_restart(self, converged: bool) -> None:
         progress, schedule, objectives = self.progress, self.schedule, self.progress.objectives
         if progress.best_state is None or objectives[-1] > progress.best_objective:
@@ -192,8 +198,8 @@ class EM:
         progress.ends.append(objectives[-1])
         if progress.restart + 1 < schedule.restarts:
             progress.restart, progress.objectives, progress.rows_seen = progress.restart + 1, [], 0
-            generator = stream(self.seed, "restart", progress.restart)
-            self.learner.initialise(self.rows.resampled(generator), generator)
+            if not schedule.accelerated:
+                self._start_anew()
             return
         self.learner.load_state_dict(progress.best_state)
         progress.finished, progress.best_state = True, None

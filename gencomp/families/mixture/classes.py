@@ -23,6 +23,9 @@ class LatentClasses(nn.Module):
     options: MixtureOptions
     restarts: dict[str, int] = {}  # noqa: RUF012
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_derived": {}}
+
     def _kept(self, rows: Batch, derive: Callable[[Batch], Any]) -> Any:
         """EM asks for the same of the same rows again and again. `finish` lets go of it."""
         kept = vars(self).setdefault("_derived", {})
