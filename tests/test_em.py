@@ -188,5 +188,5 @@ def test_an_epoch_of_some_rows_ends_its_schedule_and_finds_the_clusters():
 def test_a_recipes_updates_may_be_less_than_one_pass():
     recipe = Recipe("brief", {"any": {"deep_spn": {"updates": 3, "largest_batch": 30}}}, False)
     model = gencomp.DeepSPN()
-    options = model.resolve(model.problem(as_splits(ROWS), recipe, None))
+    options = model.resolve(model.problem(as_splits(ROWS.repeat(100, 1)), recipe, None))
     assert (options.epochs, options.batch_size, options.epoch_rows) == (1, 30, 90)
