@@ -51,7 +51,7 @@ def tables(folder):
 
 
 def latent_classes(folder):
-    """Both sides get the same array of codes, and make ten restarts without smoothing."""
+    """Both get the same codes, and do not smooth. StepMix makes ten restarts."""
     warnings.filterwarnings("ignore", "Initializations did not converge")
     for name, frame, sizes in tables(folder):
         codes = frame.apply(lambda column: column.astype("category").cat.codes).to_numpy(float)
@@ -65,9 +65,10 @@ def latent_classes(folder):
             peer = StepMix(
                 n_classes, measurement=measurement, n_init=RESTARTS, random_state=0, progress_bar=0
             )
-            model = gencomp.Mixture(n_components=n_classes, alpha=0, restarts=RESTARTS)
-            ours = median_seconds(partial(gencomp.fit, model, rows, space=space), repeats)
             theirs = median_seconds(partial(peer.fit, rows), repeats, warm_ups=0)
-            totals = len(rows) * model.likelihood(rows).mean, len(rows) * peer.score(rows)
-            work = "{}, K = {}, to {:.2f} nats against {:.2f}".format(name, n_classes, *totals)
-            yield work, ours, {"StepMix": theirs}
+            for restarts in (RESTARTS, None):
+                model = gencomp.Mixture(n_components=n_classes, alpha=0, restarts=restarts)
+                ours = median_seconds(partial(gencomp.fit, model, rows, space=space), repeats)
+                totals = len(rows) * model.likelihood(rows).mean, len(rows) * peer.score(rows)
+                work = f"{name}, K = {n_classes}, {model.options.restarts} restarts"
+                yield work + ", to {:.2f} against {:.2f}".format(*totals), ours, {"StepMix": theirs}

@@ -11,6 +11,7 @@ from gencomp.simd.softmax import normalise
 MEAN_MARGIN = 1e-7  # keeps an unsmoothed mixture from scoring -∞
 NEGLIGIBLE = 2e-9  # responsibilities below this are left out of the counts
 EMPTY = 1e-3  # rows' worth of responsibility
+FEWEST_FOR_KERNEL = 2**13  # scores; fewer would not repay loading it
 
 
 class Components:
@@ -26,7 +27,11 @@ class Components:
 
     def posterior(self, rows: Batch) -> tuple[Tensor, Tensor]:
         """Responsibilities, and each row's log-probability in float64."""
-        return normalise(self.scores(rows), self.bias)
+        scores = self.scores(rows)
+        if scores.numel() >= FEWEST_FOR_KERNEL:
+            return normalise(scores, self.bias)
+        joint = (scores + self.bias).double()
+        return joint.softmax(dim=1).float(), joint.logsumexp(dim=1)
 
 
 def _add_counts(sums: Tensor, shares: Tensor, bits: Tensor) -> None:
