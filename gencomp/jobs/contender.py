@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import mean
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from gencomp.evaluation.stored import FinishedRun, is_trusted
 from gencomp.jobs.options import Config, RunOptions
 from gencomp.jobs.run import Run, Training
 from gencomp.jobs.schedule import UNFIT, Answer, Chain, Key, key_of
-from gencomp.jobs.search import STEP, Candidate, Outcome, Search
+from gencomp.jobs.search import STEP, Candidate, Outcome, Search, slack_for
 from gencomp.jobs.trial import Trial
 from gencomp.models.model import Model
 from gencomp.models.recipes import Recipe
@@ -59,28 +60,29 @@ class Contender:
         self.recipe = Recipe.of(contest.config)
         self.reasons: list[Exception] = []  # why candidates failed
         splits = [fold.searching for fold in contest.folds] or [contest.data]
-        self.splits = [_Searched(data, self._searches()) for data in splits]
+        self.splits = [_Searched(data, self._searches(data)) for data in splits]
         self.tested: list[list[Training]] = []  # by seed, then by split
         self.refit: Training | None = None
 
-    def _searches(self) -> list[Search]:
+    def _searches(self, data: Splits) -> list[Search]:
         contest, budget = self.contest, RunOptions.of(self.contest.config).budget
         problem = self.model.problem(contest.data, self.recipe, budget)
         try:
             n = len(self._variations(contest.data, budget))
         except UNFIT:  # its first candidate will give the reason
             n = 1
+        search = partial(Search, n_variations=n, slack=slack_for(data.validation.values.numel()))
         if contest.budgets:
-            return [Search([own], None, n) for own in contest.budgets]
+            return [search([own]) for own in contest.budgets]
         ceiling = problem.ceiling
         if problem.has_preset_sizes:  # the user's own model has none, and is held to the ceiling
-            return [Search([ceiling if self.model.source else None], None, n)]
+            return [search([ceiling if self.model.source else None])]
         if not self.recipe.search:
-            return [Search([max(1, ceiling // STEP), ceiling], None, n)]
+            return [search([max(1, ceiling // STEP), ceiling])]
         # Large models cost most, so unless asked for they are tried only after a gain.
         start = budget or min(ceiling, FIRST_SIZE * (problem.width + 1))
         most = budget or max(ceiling, min(GROWTH * ceiling, read_conf("sizes")["largest_budget"]))
-        return [Search([max(1, start // STEP), start], (max(1, start // SHRINKAGE), most), n)]
+        return [search([max(1, start // STEP), start], (max(1, start // SHRINKAGE), most))]
 
     def _variations(self, data: Splits, budget: int | None) -> list[dict[str, Any]]:
         problem = self.model.problem(data, self.recipe, budget)

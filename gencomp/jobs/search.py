@@ -12,8 +12,12 @@ from typing import NamedTuple
 
 STEP = 4  # between neighbouring sizes, and lengths
 MOST_SHORTENING = STEP**3
-SLACK = 5e-4  # a gain below this share of the score is none
-WORTH_GROWING = 2e-3  # the next size costs four times as much, and will gain less than this one
+LEAST_SLACK, NOISE = 5e-4, 0.09  # as shares of the score; the second for a single value
+
+
+def slack_for(n_values: int) -> float:
+    """The share of a score on so many validation values below which a gain counts as none."""
+    return max(LEAST_SLACK, NOISE / math.sqrt(n_values))
 
 
 class Candidate(NamedTuple):
@@ -27,7 +31,7 @@ class Outcome(NamedTuple):
     validation: float
     parameters: int
 
-    def beats(self, other: "Outcome", slack: float = SLACK) -> bool:
+    def beats(self, other: "Outcome", slack: float) -> bool:
         return self[:2] > (other.trusted, other.validation + slack * abs(other.validation))
 
 
@@ -42,6 +46,7 @@ class Search:
     budgets: list[int | None]
     bounds: tuple[int, int] | None = None
     n_variations: int = 1
+    slack: float = LEAST_SLACK
     tried: dict[Candidate, Outcome | None] = field(default_factory=dict)
     chosen: Candidate | None = None
 
@@ -96,7 +101,9 @@ class Search:
     def _best(self, candidates: list[Candidate]) -> Candidate | None:
         """The first that no other beats."""
         fitted = {own: outcome for own in candidates if (outcome := self.tried[own])}
-        return next((own for own in fitted if not max(fitted.values()).beats(fitted[own])), None)
+        return next(
+            (own for own in fitted if not max(fitted.values()).beats(fitted[own], self.slack)), None
+        )
 
     def _ladder(self) -> list[Candidate]:
         sizes = (own for own in self.tried if own == Candidate(own.budget))
@@ -120,13 +127,14 @@ class Search:
         if best != last and (best or direction < 0):
             return None
         outcome = self.tried[last]
+        # The next size up costs STEP times as much, and will gain less than this one did.
         if (
             outcome
             and len(ladder) > 1
             and (before := self.tried[ladder[-2 if direction > 0 else 1]])
         ):
             is_worthwhile = (
-                outcome.beats(before, WORTH_GROWING) if direction > 0 else outcome != before
+                outcome.beats(before, STEP * self.slack) if direction > 0 else outcome != before
             )
             if not is_worthwhile:
                 return None
