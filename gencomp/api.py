@@ -111,6 +111,7 @@ def load(path: str | Path, accelerator: str = "auto", module: Any = None) -> Mod
 def winner_in(folder: str | Path) -> Path | None:
     """The folder of the winner's run, if this is a comparison's."""
     folder = user_path(folder)
+    folder = folder.with_suffix("") if folder.suffix == ".json" else folder  # its ranking
     if not (folder / COMPARISON_FILE).is_file():
         return None
     if (winner := read_json(folder / COMPARISON_FILE, "winner")["winner"]) is None:

@@ -61,6 +61,10 @@ def command(name: str) -> Callable[[], None]:
         except _JobError as error:
             print(f"error: the sweep had failures; the first was: {error}", file=sys.stderr)
             sys.exit(1)
+        except KeyboardInterrupt:
+            resumes = " The same command resumes." * (name in ("run", "compare", "evaluate"))
+            print(f"\nInterrupted.{resumes}", file=sys.stderr)
+            sys.exit(130)
         except (HydraException, OmegaConfBaseException) as error:
             _complain(error)
             sys.exit(1)
@@ -105,6 +109,10 @@ def _complain(error: Exception) -> None:
         first = f"there is no key {unknown[1]}." + _suggestion(unknown[1])
         if unknown[1].startswith("model.") and "model=module" in sys.argv:
             first = f"an option of your own class takes a plus: +{unknown[1]}=..."
+        elif unknown[1].startswith("model.") and Path(sys.argv[0]).stem == "compare":
+            first = "fix a model's option with a plus and its name, as +model.tree.alpha=1."
+    elif listed := re.match(r"Ambiguous value for argument '([\w.+]+)=(.*)'", first):
+        first = f"write a list as '{listed[1]}=[{listed[2]}]', or add -m to sweep over it."
     elif first.startswith("Missing mandatory value"):
         first = f"set {getattr(error, 'full_key', first)}=..."
     elif options := [line.strip() for line in details if line.startswith("\t") and "=" not in line]:

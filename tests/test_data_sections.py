@@ -102,6 +102,20 @@ def test_surplus_classes_merge_into_the_true_ones(survey):
     assert traits.within[:, -1] == pytest.approx([180, 160], abs=1.5)
 
 
+def test_twin_classes_are_shown_once():
+    x = torch.tensor([[0, 0, 1, 1], [1, 1, 0, 0]]).repeat(50, 1)
+    mixture = gencomp.fit(gencomp.Mixture(n_components=6, restarts=1), x)
+    assert class_traits(mixture, mixture.encode(x), 8).shares == pytest.approx([0.5] * 2, abs=0.01)
+
+
+def test_samples_without_a_modest_association_fail(generator):
+    x = torch.rand(1400, 4, generator=generator) < 0.5
+    x[:, 1] = x[:, 0] ^ (torch.rand(1400, generator=generator) < 0.2)
+    model = gencomp.fit(gencomp.Independent(), x[:1200])
+    checks = resemblance(model, model.encode(x[:1200]), model.encode(x[1200:])).checks
+    assert checks["correlations"].samples > checks["correlations"].limit
+
+
 class Coins(torch.nn.Module):
     def __init__(self, sizes, budget):
         super().__init__()

@@ -38,7 +38,7 @@ def test_rank_is_compare(call, table):
     found = gencomp.rank(table, models[:3], 100, "quick", label="party")
     assert list(found.model) == [entry["result"]["model"] for entry in expected]
     assert list(found.test) == pytest.approx([entry["seeds"]["mean"] for entry in expected])
-    assert list(found.tied) == list(found.behind.fillna(0) <= 2.2414 * found.behind_error.fillna(0))
+    assert list(found.tied) == list(found.behind.fillna(0) <= 2.364 * found.behind_error.fillna(0))
     assert not found.tied.all() and found.fitted[0].n_parameters == found.parameters[0]
     assert sorted(path.name for path in Path().iterdir()) == ["runs", "votes.csv"]
 

@@ -13,6 +13,7 @@ from gencomp.models.model import Model
 from gencomp.rows.batch import Batch
 
 MOST_CLASSES, MOST_PROFILE_ENTRIES = 30, 20_000  # beyond these, a result holds no profiles
+TWINS = 0.01  # classes are merged if that moves rows less, in squared distance, or one row in all
 
 
 def class_record(model: Model[Any], rows: Batch) -> dict[str, Any]:
@@ -72,7 +73,7 @@ class Traits(NamedTuple):
 
 
 def class_traits(model: Model[Any], rows: Batch, most: int) -> Traits:
-    """Beyond `most` classes, like ones are merged.
+    """Twins and empty classes are merged into others, and so are like ones beyond `most`.
 
     A value tells as much as its indicator's divergence, if the class has it more than others.
     """
@@ -87,10 +88,10 @@ def class_traits(model: Model[Any], rows: Batch, most: int) -> Traits:
     reals = some.floats()[:, variables[is_real]].double()
     variances = (reals - reals.nanmean(dim=0)).square().nanmean(dim=0).nan_to_num()
     deviations = variances.sqrt().numpy().clip(1e-9)
-    if n_merged := len(shares) * (len(shares) > most):
-        points = np.sqrt(within.clip(0))  # distances between these are Hellinger's
-        points[:, is_real] = (within - shares @ within)[:, is_real] / (2 * deviations)
-        members = _k_means(points, shares, most)
+    points = np.sqrt(within.clip(0))  # distances between these are Hellinger's
+    points[:, is_real] = (within - shares @ within)[:, is_real] / (2 * deviations)
+    members = _k_means(points, shares, most, negligible=min(TWINS, 1 / rows.total_weight))
+    if n_merged := len(shares) * (len(members) < len(shares)):
         shares, within = members.sum(axis=1), members @ within / members.sum(axis=1)[:, None]
     order = np.argsort(-shares, kind="stable")
     shares, within = shares[order], within[order]
@@ -106,7 +107,7 @@ def class_traits(model: Model[Any], rows: Batch, most: int) -> Traits:
     return Traits(shares, variables, codes, within, overall, telling, n_merged, n_ones)
 
 
-def _k_means(points: np.ndarray, weights: np.ndarray, most: int) -> np.ndarray:
+def _k_means(points: np.ndarray, weights: np.ndarray, most: int, negligible: float) -> np.ndarray:
     """(clusters, points): each point's weight, in its cluster's line. No draw decides them."""
 
     def distances(centres: np.ndarray) -> np.ndarray:
@@ -114,8 +115,11 @@ def _k_means(points: np.ndarray, weights: np.ndarray, most: int) -> np.ndarray:
         return np.asarray(squares - 2 * centres @ points.T)
 
     lengths, seeds = np.square(points).sum(axis=1), [weights.argmax()]
-    for _ in range(most - 1):
-        seeds.append((weights * distances(points[seeds]).min(axis=0)).argmax())
+    while len(seeds) < most:
+        losses = weights * distances(points[seeds]).min(axis=0)
+        if losses.sum() < negligible:
+            break
+        seeds.append(losses.argmax())
     centres = points[seeds]
     for _ in range(20):
         members = weights * (distances(centres).argmin(axis=0) == np.arange(len(centres))[:, None])

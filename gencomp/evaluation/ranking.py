@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from gencomp.common.means import mean_and_error
 from gencomp.common.settings import InputError
@@ -44,9 +44,15 @@ class Repeats(list[FinishedRun]):
         return max(math.hypot(*errors) / len(self), (self.spread or 0) / math.sqrt(len(self)))
 
 
-def tie_margin(n_models: int) -> float:
+def tie_margin(n_models: int, runs: Repeats) -> float:
     """In standard errors. The more rivals a model has, the likelier that one leads it by chance."""
-    return NormalDist().inv_cdf(1 - MISS / max(1, n_models - 1))
+    n_rows = math.inf if runs[0].scores is None else len(runs[0].scores)
+    return float(stdtrit(max(1, n_rows - 1), 1 - MISS / max(1, n_models - 1)))
+
+
+def is_within(gap: dict[str, Any], margin: float) -> bool:
+    """A single test row gives no error, and can tell nothing apart."""
+    return gap["standard_error"] is None or bool(gap["mean"] <= margin * gap["standard_error"])
 
 
 def rank(models: Mapping[str, Repeats]) -> list[dict[str, Any]]:
@@ -54,11 +60,11 @@ def rank(models: Mapping[str, Repeats]) -> list[dict[str, Any]]:
     if len({run.result["data"]["fingerprint"] for runs in models.values() for run in runs}) > 1:
         raise InputError("These runs saw different data or splits, so they cannot be ranked.")
     names, entries = sorted(models, key=lambda name: models[name].merit(), reverse=True), []
-    margin = tie_margin(sum(runs.trusted for runs in models.values()))
+    margin = tie_margin(sum(runs.trusted for runs in models.values()), models[names[0]])
     for place, name in enumerate(names, start=1):
         runs = models[name]
         gap = difference(models[names[0]], runs) if place > 1 and runs.trusted else None
-        is_close = gap is None or gap["mean"] <= margin * (gap["standard_error"] or 0)
+        is_close = gap is None or is_within(gap, margin)
         entries.append(
             {
                 "model": name,

@@ -130,12 +130,16 @@ def resemblance(model: Model[Any], train: Batch, held_out: Batch) -> Resemblance
     sets = [measure(own) for own in np.split(samples, n_sets)]
     resamples = torch.randint(len(known), (RESAMPLES, n), generator=generator).numpy()
     errors = partial(reference.errors, pair_weights=measure.pair_weights)
-    by_chance = np.max([errors(measure(known[own])) for own in resamples], axis=0)
+    chances = np.array([errors(measure(known[own])) for own in resamples])
+    # The samples' error is a mean over their sets, which strays less than that of one set.
+    by_chance = chances.mean(axis=0) + (chances - chances.mean(axis=0)).max(axis=0) / n_sets**0.5
     ours = np.mean([*map(errors, sets)], axis=0)
     theirs = errors(yardstick)
     by_chance *= math.sqrt(1 + n / len(known))  # new rows do not share the training rows' luck
     limits = MARGIN * np.maximum(theirs, by_chance) + 1 / n
     checks = dict(zip(Statistics._fields, map(Check, ours, theirs, limits), strict=True))
+    if not reference.correlations.size:
+        del checks["correlations"]
 
     searched = spread(train, MOST_SEARCHED // len(schema))
     n_asked = SEARCH_WORK // (2 * searched.values.numel())

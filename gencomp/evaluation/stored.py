@@ -148,5 +148,6 @@ def find_runs(folder: Path) -> list[FinishedRun]:
     """Those at any depth, with the evaluations inside them."""
     found = [FinishedRun(path.parent) for path in sorted(user_path(folder).rglob(RESULT_FILE))]
     if not found:
-        raise InputError(f"There is no finished run in {folder}.")
+        hint = " A comparison's runs lie beside its folder." * folder.name.startswith("comparison-")
+        raise InputError(f"There is no finished run in {folder}.{hint}")
     return found

@@ -7,7 +7,7 @@ import torch
 
 from gencomp.common.chunks import spread
 from gencomp.common.seeds import stream
-from gencomp.evaluation.ranking import Repeats, difference, tie_margin
+from gencomp.evaluation.ranking import Repeats, difference, is_within, tie_margin
 from gencomp.models.capabilities import Gaps, Marginals
 from gencomp.models.model import Model
 from gencomp.rows.batch import Batch
@@ -57,8 +57,8 @@ def verdict(
     timed = [name for name in (exact, inexact) if name and fitted[name].can(Marginals)]
     seconds = {name: _query_seconds(fitted[name], rows) for name in timed}
     sentences = [
-        _on_the_best(ranked, tied, smallest),
-        _on_exactness(exact, inexact, cost) + _on_time(seconds),
+        _on_the_best(ranked, tied, smallest, tie_margin(len(ranked), runs[best])),
+        _on_exactness(exact, inexact, cost, tie_margin(2, runs[best])) + _on_time(seconds),
     ]
     return Verdict(sentences + remarks, best, tuple(tied), smallest, exact, cost, seconds)
 
@@ -78,7 +78,9 @@ def _query_seconds(model: Model[Any], rows: Batch) -> float:
     return (first if first > SLOW else min(timer.repeat(3, 1))) / len(rows)
 
 
-def _on_the_best(ranked: dict[str, dict[str, Any]], tied: list[str], smallest: str) -> str:
+def _on_the_best(
+    ranked: dict[str, dict[str, Any]], tied: list[str], smallest: str, margin: float
+) -> str:
     def size(name: str) -> str:
         return f"{ranked[name]['result']['parameters']:,} parameters"
 
@@ -87,16 +89,17 @@ def _on_the_best(ranked: dict[str, dict[str, Any]], tied: list[str], smallest: s
     text = f"The best model is {best}, with {size(best)} and a log-likelihood of {score}."
     if len(tied) > 1:
         ties = "ties" if len(tied) == 2 else "tie"
-        margin = f"{tie_margin(len(ranked)):.1f} standard errors"
-        text += f" Within {margin}, {_listed(tied[1:])} {ties} with it."
-        return f"{text} The smallest of them all is {smallest}, with {size(smallest)}."
+        text += f" Within {margin:.1f} standard errors, {_listed(tied[1:])} {ties} with it."
+        return f"{text} Of the models that tie, the smallest is {smallest}, with {size(smallest)}."
     if others:
         name, second = others[0]
         text += f" Nothing ties with it: {name} is next, {_nats(second['behind_best'])} behind."
     return text
 
 
-def _on_exactness(exact: str | None, inexact: str | None, cost: dict[str, Any] | None) -> str:
+def _on_exactness(
+    exact: str | None, inexact: str | None, cost: dict[str, Any] | None, margin: float
+) -> str:
     if not exact:
         return "None of the ranked models answers every query exactly."
     if not cost:
@@ -107,7 +110,7 @@ def _on_exactness(exact: str | None, inexact: str | None, cost: dict[str, Any] |
             f"Exact inference costs nothing here: {exact} answers every query exactly, and is "
             f"{lead} ahead of {inexact}, the best model that may not."
         )
-    is_noise = cost["mean"] <= tie_margin(2) * (cost["standard_error"] or 0)
+    is_noise = is_within(cost, margin)
     return (
         f"Exact inference costs {_nats(cost)} a row{', which may be chance' * is_noise}: that is "
         f"how far {exact}, the best model that answers every query exactly, is behind {inexact}."

@@ -32,6 +32,8 @@ def for_hydra(argument: str) -> str:
         plus, column = "++", by_column[2] or EVERY_COLUMN
         key = f"data.{by_column[1]}.{_COLUMN_KEY}{column.encode().hex()}"
         return f"{plus}{key}={value if by_column[1] == 'thresholds' else _quoted_words(value)}"
+    if plus == "+" and key.startswith("trainer."):  # whether or not the config has that flag
+        return f"+{argument}"
     if value[0] in "'\"" or re.match(r"(choice|glob)\(", value):
         return argument
     if MARKS.fullmatch(key):

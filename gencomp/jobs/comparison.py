@@ -12,7 +12,7 @@ import torch
 from gencomp.api import load
 from gencomp.common.devices import accelerator_for
 from gencomp.common.settings import InputError
-from gencomp.data.folds import FOLDS, folds_of, held_out, is_small
+from gencomp.data.folds import FEWEST_FOLDS, FOLDS, folds_of, held_out, is_small
 from gencomp.data.options import SplitOptions
 from gencomp.data.splits import Splits
 from gencomp.evaluation.ranking import Repeats, rank
@@ -35,8 +35,8 @@ def split(whole: Splits, splits: SplitOptions, options: CompareOptions, config: 
     if n_folds is None:
         is_split = len(whole.validation) or len(whole.test) or not Recipe.of(config).search
         is_usual = splits.held_out == SplitOptions.parse({}).held_out
-        suits = n_rows >= 2 * FOLDS and is_small(n_rows, whole.schema.width)
-        n_folds = FOLDS if suits and is_usual and not is_split else 1
+        suits = n_rows >= FEWEST_FOLDS and is_small(n_rows, whole.schema.width)
+        n_folds = min(FOLDS, n_rows) if suits and is_usual and not is_split else 1
     folds = folds_of(whole, n_folds, splits.split_seed) if n_folds > 1 else []
     is_whole = folds or (len(whole.validation) and len(whole.test))
     data = whole if is_whole else held_out(whole, splits)

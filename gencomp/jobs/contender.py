@@ -80,7 +80,10 @@ class Contender:
         if not self.recipe.search:
             return [search([max(1, ceiling // STEP), ceiling])]
         # Large models cost most, so unless asked for they are tried only after a gain.
-        start = budget or min(ceiling, FIRST_SIZE * (problem.width + 1))
+        start = min(ceiling, FIRST_SIZE * (problem.width + 1))
+        if problem.schema.is_discrete:  # a parameter for each possible row would fit any table
+            start = min(start, max(math.prod(problem.schema.sizes[:64]), 4 * (problem.width + 1)))
+        start = budget or start
         most = budget or max(ceiling, min(GROWTH * ceiling, read_conf("sizes")["largest_budget"]))
         return [search([max(1, start // STEP), start], (max(1, start // SHRINKAGE), most))]
 

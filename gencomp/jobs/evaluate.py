@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import gencomp
-from gencomp.api import load
+from gencomp.api import load, winner_in
 from gencomp.common.settings import InputError, user_path
 from gencomp.evaluation.record import likelihood_record
 from gencomp.evaluation.stored import EVALUATIONS, RESULT_FILE, FinishedRun
@@ -19,6 +19,7 @@ from gencomp.reporting.terminal import show_result
 
 def main(config: Config, folder: Path | None) -> None:
     options, run = PartitionOptions.parse(config["ais"], "ais."), user_path(str(config["run"]))
+    run = winner_in(run) or run
     trained = read_config(run, "data", "fingerprint", "recipe", "seed")
     model = load(run, config["trainer"]["accelerator"], config["module"])
     data = open_data(_where_now(trained["data"], config["data"], run), model.schema)

@@ -33,6 +33,11 @@ class CompareOptions(Settings):
     workers: PositiveInt | None = None
     cluster: dict[str, Any] | None = None  # the keys of a submitit launcher
 
+    @field_validator("budgets", "seeds", mode="before")
+    @classmethod
+    def _may_be_one(cls, given: Any) -> Any:
+        return [given] if isinstance(given, int | float) else given
+
     @field_validator("seeds")
     @classmethod
     def _are_different(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:

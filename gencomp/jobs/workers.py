@@ -43,12 +43,19 @@ def processes(n_workers: int) -> Iterator[Workers]:
     from joblib.externals.loky import ProcessPoolExecutor
 
     threads = str(max(1, torch.get_num_threads() // n_workers))
-    pool = ProcessPoolExecutor(n_workers, env=dict.fromkeys(THREAD_KEYS, threads))
+    pool = ProcessPoolExecutor(
+        n_workers,
+        env=dict.fromkeys(THREAD_KEYS, threads),
+        initializer=signal.signal,  # Ctrl-C reaches every process, and this one answers it
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+    )
     try:
         with _exiting_on_sigterm():
             yield Workers(partial(pool.submit, _quietly), n_workers + 1)
-    finally:
+    except BaseException:
         pool.shutdown(kill_workers=True)  # a run that is cut short resumes
+        raise
+    pool.shutdown(wait=False)
 
 
 @contextmanager

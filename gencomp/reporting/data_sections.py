@@ -121,7 +121,7 @@ def _classes(mixture: Model[Any], winner: Model[Any], rows: Batch) -> Section:
         return Section(title, ["The best mixture finds no classes of rows that differ."])
     text = f"The best mixture sorts the rows into {traits.n_merged or n:,} classes. "
     if traits.n_merged:
-        text += f"That is too many to read, so those that are alike are merged here into {n}. "
+        text += f"Those that are alike, or empty, are merged here into {n}. "
     else:
         text += "That number was chosen to predict well, so some may be shades of one group. "
     if mixture is not winner:
@@ -134,7 +134,8 @@ def _classes(mixture: Model[Any], winner: Model[Any], rows: Batch) -> Section:
         return Section(
             title, [text], charts=[Chart("classes", caption, grid([("", means)], side=0.9))]
         )
-    return Section(title, [text], [_class_summaries(schema, traits), _profiles(schema, traits)])
+    tables = (_class_summaries(schema, traits), _profiles(schema, traits))
+    return Section(title, [text], [table for table in tables if len(table.frame)])
 
 
 def _trait(schema: Schema, traits: Traits, trait: int) -> str:

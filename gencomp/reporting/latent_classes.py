@@ -25,7 +25,7 @@ def class_tables(runs: Iterable[FinishedRun], slug: str) -> Iterator[Table]:
         return
     best = min(results, key=lambda result: result["classes"]["bic"])
     varied = [key for key in ("alpha", "seed") if len({_setting(r, key) for r in results}) > 1]
-    caveats = ""
+    has_rivals, caveats = len(results) > 1, ""
     if best["classes"].get("weighted"):
         caveats += " The rows have weights, so AIC and BIC rest on a pseudo-likelihood."
     if beyond := [r["classes"]["number"] for r in results if r["classes"].get("unidentified")]:
@@ -35,10 +35,13 @@ def class_tables(runs: Iterable[FinishedRun], slug: str) -> Iterator[Table]:
     yield from table_of_rows(
         f"latent-classes-{slug}",
         "Latent classes",
-        "On the training rows. The lowest `BIC` is chosen. `entropy` is 1 where every row's "
-        "class is certain. If only one restart reached the best optimum, raise model.restarts."
-        + caveats,
-        [_line(result, varied) | {"chosen": "yes" * (result is best)} for result in results],
+        f"On the training rows. {'The lowest `BIC` is chosen. ' * has_rivals}`entropy` is 1 where "
+        "every row's class is certain. If only one restart reached the best optimum, raise "
+        "model.restarts." + caveats,
+        [
+            _line(result, varied) | {"chosen": "yes" * (result is best) if has_rivals else None}
+            for result in results
+        ],
     )
     chosen = best["classes"]
     names = [f"class {number}" for number in range(1, chosen["number"] + 1)]

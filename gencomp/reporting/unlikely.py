@@ -45,6 +45,7 @@ def unlikely_section(
         rows, scores = data.train, np.asarray(out_of_fold, float)
         places = [("training", place) for place in range(len(rows))]
         text = f"Each row was scored by `{winner.name}`, as fitted without that row. "
+        text += "The cells' percentages come from the model that was refitted on all rows. "
     if model is not winner:
         text += f"The best model, `{winner.name}`, cannot take rows with gaps. "
     shown = (IMAGES_SHOWN, PIXELS_SHOWN) if schema.image_shape else (ROWS_SHOWN, CELLS_SHOWN)

@@ -34,12 +34,16 @@ def verdict_sections(
     frontier = sorted(frontier, key=lambda point: order.index(point["model"]))
     note = (
         "At each size, the best candidate on validation. Short training has at most a quarter of "
-        "the full length."
+        "the full length: either the size lost, or full training did worse there."
     )
+    chart = frontier_chart(frontier, title)
+    if errors := [own for entry in ranking if (own := _ranked(entry)["error"])]:
+        noise = f" Two models that are less than {2 * min(errors):.2g} apart may differ by chance."
+        chart = chart._replace(caption=chart.caption + noise)
     sizes = Table(
         "frontier", "Sizes tried", note, pd.DataFrame(map(_sized, frontier)), shown=SIZES_SHOWN
     )
-    yield Section("Likelihood against size", (), [sizes], [frontier_chart(frontier, title)])
+    yield Section("Likelihood against size", (), [sizes], [chart])
 
 
 def _ranked(entry: dict[str, Any]) -> dict[str, Any]:
@@ -85,7 +89,7 @@ def frontier_chart(frontier: list[Point], title: str) -> Chart:
     add_legend(figure, inside=axes)
     caption = "Each size that was tried."
     if any(point["training"] == "short" for point in shown):
-        caption += " Small marks had only the search's short training."
+        caption += " Small marks had short training."
     if baseline and shown is not baseline:
         caption += f" Independent variables score {baseline[0]['test']:.2f}.".replace("-", "−")
     return Chart("frontier", caption, figure)
