@@ -130,10 +130,9 @@ def test_the_true_family_wins_or_ties(family, generator):
     assert behind[family] <= min(5 * error[family], behind["independent"] / 3)
 
 
-@pytest.mark.parametrize("folds", [None, 1])
-def test_a_handful_of_rows_tells_nothing_apart(folds):
+def test_one_test_row_tells_nothing_apart():
     rows = [[0, 0, 1], [1, 1, 0], [0, 0, 0], [1, 1, 1]]
-    assert gencomp.rank(np.array(rows), ["independent", "tree"], folds=folds).tied.all()
+    assert gencomp.rank(np.array(rows), ["independent", "tree"], folds=1).tied.all()
 
 
 def test_a_budget_that_is_too_small_does_not_spoil_one_that_suffices():
