@@ -62,7 +62,8 @@ class CPUSampler(Sampler):
         )
         threads = use_torch_threads()
         groups = min(n, threads * math.ceil(n / (threads * CHAINS_IN_GROUP)))
-        run_chains(groups, *self.layers, layout.tiles, job, ends)
+        visible, hidden = self.layers
+        run_chains(groups, visible, hidden, layout.tiles, job, ends)
         n_sweeps, sums = sweeps * (len(betas) - 1), torch.from_numpy(ends.means[:, :n_visible])
         return Swept(
             layout.restore(torch.from_numpy(ends.states)),
