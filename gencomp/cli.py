@@ -6,7 +6,6 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gencomp.common.conf import CONF
+from gencomp.common.imports import imported
 from gencomp.common.settings import InputError
 from gencomp.families import NAMES, options_of
 from gencomp.jobs import model_configs
@@ -41,7 +41,7 @@ def command(name: str) -> Callable[[], None]:
                 values["runs"] = HydraConfig.get().sweep.dir
             if values.get("logger", {}).get("group", "") is None:
                 values["logger"]["group"] = _sweep_name(name, line)
-            import_module(f"gencomp.jobs.{name}").main(values, _chosen_folder())
+            imported(f"gencomp.jobs.{name}", for_good=True).main(values, _chosen_folder())
         except Exception as error:
             sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
             if not (sweeping or isinstance(error, EXPECTED) or "out of memory" in str(error)):

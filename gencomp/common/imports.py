@@ -5,12 +5,15 @@ load and when the process ends, takes about as long as loading them.
 """
 
 import gc
+import sys
 from importlib import import_module
 from types import ModuleType
 
 
 def imported(name: str, for_good: bool = False) -> ModuleType:
     """`for_good` hides all that exists from later collections too; it is for our own processes."""
+    if name in sys.modules:  # or each job of a sweep would hide the garbage of the last
+        return import_module(name)
     was_collecting = gc.isenabled()
     gc.disable()
     try:

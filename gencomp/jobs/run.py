@@ -116,10 +116,10 @@ class Training(ABC):
     def _prepare(self) -> None:
         self.model.prepare(self.data, self.recipe, self.options.seed, self.options.budget)
 
-    def _train(self, data: Splits, **more: Any) -> None:
+    def _train(self, data: Splits, resumes: bool = True, **more: Any) -> None:
         if (resume := self.folder / RESUME_FILE).exists():
             read_checkpoint(resume)  # Lightning would not name the cause
-        train(self.model, data, resume, **more, **self.flags)
+        train(self.model, data, resume if resumes else None, **more, **self.flags)
 
     def _normalise(self) -> bool:
         """Estimate log Z if the model lacks it, and say whether it did."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from gencomp.api import save
 from gencomp.common.progress import quietly
-from gencomp.data.folds import without_validation
+from gencomp.data.folds import is_small, without_validation
 from gencomp.data.splits import Splits
 from gencomp.evaluation.stored import FinishedTrial
 from gencomp.jobs.folder import identity, write_json
@@ -38,7 +38,8 @@ class Trial(Training):
             with quietly(), warnings.catch_warnings(action="ignore"):
                 self._prepare()
                 self.folder.mkdir(parents=True, exist_ok=True)
-                self._train(self.data if self.stops_early else without_validation(self.data))
+                data = self.data if self.stops_early else without_validation(self.data)
+                self._train(data, resumes=not is_small(len(data.train), data.schema.width))
                 self._normalise()
                 result = self._score() | {"seconds": {"fit": time.perf_counter() - started}}
             if not len(self.data.validation):  # a fold's last model, which the report asks

@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-import torch
-
+from gencomp.common.imports import imported
 from gencomp.common.progress import quietly
 
 MOST_WORKERS = 8  # by default; each holds torch and the data
@@ -40,14 +39,12 @@ def processes(n_workers: int) -> Iterator[Workers]:
     if n_workers == 1:
         yield Workers(here, 1)
         return
+    import torch  # a worker imports this file first, and torch faster by itself
     from joblib.externals.loky import ProcessPoolExecutor
 
     threads = str(max(1, torch.get_num_threads() // n_workers))
     pool = ProcessPoolExecutor(
-        n_workers,
-        env=dict.fromkeys(THREAD_KEYS, threads),
-        initializer=signal.signal,  # Ctrl-C reaches every process, and this one answers it
-        initargs=(signal.SIGINT, signal.SIG_IGN),
+        n_workers, initializer=_start, env=dict.fromkeys(THREAD_KEYS, threads)
     )
     try:
         with _exiting_on_sigterm():
@@ -110,6 +107,11 @@ class _Requeued:
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)
+
+
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process; the first answers
+    imported("gencomp.jobs.trial", for_good=True)
 
 
 def _quietly(task: Task) -> Any:
