@@ -75,7 +75,8 @@ class Search:
         yield [*map(Candidate, self.budgets)]
         if not self.bounds:
             return
-        while budget := self._next_size(1) or self._next_size(-1):
+        least, most = self.bounds
+        while budget := self._larger(most) or self._smaller(least):
             yield [Candidate(budget)]
         if (best := self._best_size()) and (side := self._best(self._neighbours(best))):
             yield [Candidate(math.isqrt((best.budget or 0) * (side.budget or 0)))]
@@ -101,9 +102,8 @@ class Search:
     def _best(self, candidates: list[Candidate]) -> Candidate | None:
         """The first that no other beats."""
         fitted = {own: outcome for own in candidates if (outcome := self.tried[own])}
-        return next(
-            (own for own in fitted if not max(fitted.values()).beats(fitted[own], self.slack)), None
-        )
+        top = max(fitted.values(), default=None)
+        return next((own for own in fitted if top and not top.beats(fitted[own], self.slack)), None)
 
     def _ladder(self) -> list[Candidate]:
         sizes = (own for own in self.tried if own == Candidate(own.budget))
@@ -119,25 +119,19 @@ class Search:
         beside = ladder[max(0, place - 1) : place + 2]
         return [c for c in beside if own and (self.tried[c] or own).parameters != own.parameters]
 
-    def _next_size(self, direction: int) -> int | None:
-        """The next rung up or down, if the last one that way is the best; or up, if none fits."""
-        assert self.bounds
+    def _larger(self, most: int) -> int | None:
+        """If none fits yet, or the largest leads clearly: the next costs more, and gains less."""
         ladder, best = self._ladder(), self._best_size()
-        last = ladder[-1] if direction > 0 else ladder[0]
-        if best != last and (best or direction < 0):
-            return None
-        outcome = self.tried[last]
-        # The next size up costs STEP times as much, and will gain less than this one did.
-        if (
-            outcome
-            and len(ladder) > 1
-            and (before := self.tried[ladder[-2 if direction > 0 else 1]])
-        ):
-            is_worthwhile = (
-                outcome.beats(before, STEP * self.slack) if direction > 0 else outcome != before
-            )
-            if not is_worthwhile:
-                return None
-        budget = round((last.budget or 0) * STEP**direction)
-        budget = min(self.bounds[1], max(self.bounds[0], budget))
-        return budget if direction * (budget - (last.budget or 0)) > 0 else None
+        largest, below = self.tried[ladder[-1]], self.tried[ladder[-2:][0]]
+        is_clear = largest and (not below or largest.beats(below, STEP * self.slack))
+        is_due = best is None or (best == ladder[-1] and is_clear)
+        budget = ladder[-1].budget or most
+        return min(most, budget * STEP) if is_due and budget < most else None
+
+    def _smaller(self, least: int) -> int | None:
+        """If the smallest is the best, and not the same model as the next."""
+        ladder = self._ladder()
+        smallest, above = self.tried[ladder[0]], self.tried[ladder[:2][-1]]
+        is_due = self._best_size() == ladder[0] and smallest != above
+        budget = ladder[0].budget or least
+        return max(least, round(budget / STEP)) if is_due and budget > least else None
