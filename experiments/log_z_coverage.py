@@ -1,20 +1,23 @@
-"""How often the default annealing estimate is trusted, and its interval covers the exact log Z.
+"""Annealing forced on RBMs whose log Z can be enumerated: is it trusted, and how far off?
 
-python experiments/log_z_coverage.py
+python experiments/log_z_coverage.py [random] [mnist] [fashion]
 """
 
 import statistics
+import sys
 
 import torch
 
 import gencomp
+
+COUNTS = {"random": 32, "mnist": 6, "fashion": 10}
 
 
 def trained(name, seed):
     """784×20, on images."""
     rows = gencomp.BinarizedMNIST(name).rows.train[:10_000]
     rbm = gencomp.RBM(n_hidden=20, balancing_rounds=1)
-    return gencomp.fit(rbm, rows, recipe="quick", seed=seed), rows
+    return gencomp.fit(rbm, rows, recipe="quick", seed=seed, quiet=True), rows
 
 
 def random(seed):
@@ -28,14 +31,20 @@ def random(seed):
     return gencomp.RBM.from_weights(weights, *biases), None
 
 
-outcomes = []
-for seed in range(40):
-    rbm, rows = random(seed) if seed < 32 else trained("mnist" if seed < 38 else "fashion", seed)
+def outcome(name, seed):
+    rbm, rows = random(seed) if name == "random" else trained(name, seed)
     truth = gencomp.log_partition(rbm, method="exact").value
-    found = gencomp.log_partition(rbm, rows, method="ais", seed=seed)
-    covered = abs(found.value - truth) <= 1.96 * found.standard_error
-    outcomes.append((found.trusted, covered, found.standard_error))
-    print(seed, tuple(rbm.weights.shape), f"off by {found.value - truth:+.3f}:", found, flush=True)
-trusted, covered, errors = zip(*outcomes, strict=True)
-print(f"Of {len(outcomes)}: {sum(trusted)} trusted, {sum(covered)} covered by the 95% interval")
-print(f"Median standard error: {statistics.median(errors):.3f}")
+    found = gencomp.log_partition(rbm, rows, method="ais", target_error=0.04, seed=seed)
+    error = found.value - truth
+    print(name, seed, f"off by {error:+.3f}:", found, found.budget, list(found.paths), flush=True)
+    return found.trusted, abs(error), found.standard_error
+
+
+for name in sys.argv[1:] or COUNTS:
+    trusted, errors, claimed = zip(*(outcome(name, s) for s in range(COUNTS[name])), strict=True)
+    covered = sum(error <= 1.96 * own for error, own in zip(errors, claimed, strict=True))
+    print(
+        f"{name}: of {len(errors)}, {sum(trusted)} are trusted and {covered} covered by the 95% "
+        f"interval. The largest error is {max(errors):.3f}, and the median standard error "
+        f"{statistics.median(claimed):.3f}."
+    )

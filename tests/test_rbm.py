@@ -16,11 +16,12 @@ from oracles import (
 import gencomp
 from gencomp import RBM
 from gencomp.data.given import as_splits
+from gencomp.gibbs.gradients import Phase, loss_gradient
 from gencomp.gibbs.machine import Machine
 from gencomp.models.recipes import Recipe
 from gencomp.models.training import train
 from gencomp.partition.balancing import rebalanced
-from gencomp.partition.enumeration import exact_log_partition
+from gencomp.partition.enumeration import ExactPhase, exact_log_partition
 
 PAPER = Recipe.named("paper").presets["any"]["rbm"]
 
@@ -131,3 +132,46 @@ def test_the_validation_curve_follows_the_true_log_z():
     rows = clustered_rows(3000, 130, n_clusters=8, noise=0.3)
     gencomp.fit(Watched(n_hidden=15, epochs=10, batch_size=25), rows, validation=rows[:100])
     assert len(gaps) == 10 and 0 < max(map(abs, gaps)) < 1
+
+
+@pytest.mark.parametrize(("n_hidden", "links"), [(3, 0), (7, 0), (7, 1)])
+def test_the_exact_gradient_is_that_of_log_z(n_hidden, links):
+    machine = random_machine(5, n_hidden, links=links)
+    leaves = machine.map(lambda tensor: tensor.clone().requires_grad_())
+    log_unnormalised(leaves).logsumexp(dim=0).backward()
+    nothing = Phase(torch.zeros(1, machine.state_width), torch.zeros(1, n_hidden))
+    found = loss_gradient(machine, nothing, ExactPhase(machine)(machine), None)
+    for own, leaf in zip(found, leaves, strict=True):
+        is_links = own is found.hidden_links
+        torch.testing.assert_close(own.triu(1) if is_links else own, leaf.grad, atol=1e-5, rtol=0)
+
+
+def test_the_exact_gradient_gives_far_apart_modes_their_shares(generator):
+    on = torch.arange(1000)[:, None] < 200
+    rows = (torch.rand(1000, 30, generator=generator) < 0.02) ^ on
+    rbm = gencomp.fit(RBM(n_hidden=2), rows)
+    assert rbm.options.exact_gradient and not rbm.options.balancing_rounds
+    for drawn in (rbm.sample(2000), rbm.chain_rows):
+        assert float((drawn.float().mean(dim=1) > 0.5).float().mean()) == pytest.approx(
+            0.2, abs=0.1
+        )
+
+
+def test_copies_start_independent_and_learn_that_values_exclude_each_other(generator):
+    rows = torch.eye(3)[torch.randint(3, (1500, 4), generator=generator)].flatten(1)
+    options = {"n_hidden": 12, "copies": 1, "collapsed_sweeps": 1, "n_chains": 64}
+    rbm = RBM(**options, weight_scale=1e-6)
+    rbm.prepare(as_splits(rows))
+    baseline = gencomp.fit(gencomp.Independent(), rows).likelihood(rows).mean
+    assert rbm.likelihood(rows).mean == pytest.approx(baseline, abs=1e-4)
+    rbm = gencomp.fit(RBM(**options, epochs=60, learning_rate=0.15, weight_decay=0), rows)
+    assert rbm.likelihood(rows).mean > -4 * math.log(3) - 0.8 > baseline + 2
+
+
+@pytest.mark.parametrize("family", [RBM, gencomp.BM, gencomp.Pairwise])
+def test_a_small_table_gets_few_updates_and_a_short_search(family):
+    model, data = family(), as_splits(clustered_rows(300, 17))
+    problem = model.problem(data, Recipe.named("tuned"), 1200)
+    options, search = model.resolve(problem), model.search(problem)
+    assert (options.epochs, options.batch_size, options.patience) == (80, 300, None)
+    assert search[0] == {} and len({str(family(**own).resolve(problem)) for own in search}) == 4

@@ -15,6 +15,7 @@ presets:
       k: 20
       collapsed_sweeps: 0
       copies: 0
+      exact_gradient: false
       n_chains: 100
       burn_in: 2000
       optimizer: sgd

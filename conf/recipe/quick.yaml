@@ -22,8 +22,8 @@ presets:
   images:
     spn: &shallow {updates: 100, largest_batch: 1024}
     rat_spn: *shallow
-    rbm: &brief {updates: 1200, n_chains: 256, k: 4, learning_rate: 0.012, balancing_rounds: 3}
-    bm: *brief
+    bm: &brief {updates: 1200, n_chains: 256, k: 4, learning_rate: 0.012, balancing_rounds: 3}
+    rbm: {<<: *brief, updates: 2500, learning_rate: 0.01}
     pairwise: {k: 4}
     autoregressive:
       {updates: 300, n_hidden: 64, n_channels: 16, n_layers: 1, radius: 2, learning_rate: 0.04, dropout: 0}

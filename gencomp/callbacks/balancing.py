@@ -26,7 +26,7 @@ class BalanceModes(Callback):
         generator = stream(model.seed, "balance")
         rows = spread(trainer.datamodule.train, 20_000).to(model.device)
         states = self.complete(make_sampler(model.machine), rows, model.visible_rates, generator)
-        steps = min(1000, max(150, trainer.global_step // 4))  # in proportion to the training
+        steps = min(1000, max(250, trainer.global_step // 7))  # in proportion to the training
         for _ in progress_bar(range(self.rounds), "balancing modes", self.rounds):
             machine = rebalanced(model.machine, states, generator, rows.weights, steps)
             if machine is None:

@@ -22,17 +22,20 @@ CLAMPED = 1e6  # a field that no weight can overturn
 LARGEST_EXPONENT = 100  # to base 2, of any product that a lane of the compiled sweep holds
 
 
-def _count_factors(machine: Machine) -> int:
-    """How many a lane can multiply without overflow; none if the compiled sweep does not serve."""
-    if not (machine.weights.is_cpu and machine.visible.is_binary):
-        return 0
-    return int(LARGEST_EXPONENT / max(0.1, LOG2_E * float(machine.weights.abs().max())))
+def _is_compiled(machine: Machine) -> bool:
+    return machine.weights.is_cpu and machine.visible.is_binary
+
+
+def is_collapsible(machine: Machine) -> bool:
+    """Whether such sweeps are worth trying. Plain torch takes a call for each hidden unit."""
+    is_quick = _is_compiled(machine) or len(machine.hidden_bias) <= 24
+    return is_quick and machine.visible_links is None
 
 
 def sweep_cost(machine: Machine) -> float:
     """Of a collapsed sweep, in ordinary ones."""
     n_visible, n_hidden = machine.weights.shape
-    flip = 32 + n_visible / 16 if _count_factors(machine) else 128 + 2 * n_visible
+    flip = 32 + n_visible / 16 if _is_compiled(machine) else 256 + 2 * n_visible
     return n_hidden * flip / machine.sweep_work
 
 
@@ -91,9 +94,8 @@ class Collapsed:
         self, hidden: Tensor, base: Tensor, betas: Sequence[float], generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
         """The gains are Σ Δβ · (how far log p*(h) - base·h has moved since the start)."""
-        if n_factors := _count_factors(self.machine):
-            return self._compiled(hidden, base, betas, generator, n_factors)
-        return self._in_torch(hidden, base, betas, generator)
+        run = self._compiled if _is_compiled(self.machine) else self._in_torch
+        return run(hidden, base, betas, generator)
 
     def _in_torch(
         self, hidden: Tensor, base: Tensor, betas: Sequence[float], generator: torch.Generator
@@ -118,12 +120,7 @@ class Collapsed:
         return hidden, gains
 
     def _compiled(
-        self,
-        hidden: Tensor,
-        base: Tensor,
-        betas: Sequence[float],
-        generator: torch.Generator,
-        n_factors: int,
+        self, hidden: Tensor, base: Tensor, betas: Sequence[float], generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
         from gencomp.gibbs.cpu.collapsed import LANES, Tables, Walkers, sweep_collapsed
         from gencomp.simd.jit import use_torch_threads
@@ -139,7 +136,7 @@ class Collapsed:
             weights.exp2().numpy(),
             weights.sum(dim=1).numpy(),
             in_bits(weights[:0] if links is None else links),
-            n_factors * LANES,
+            LANES * int(LARGEST_EXPONENT / max(0.1, float(weights.abs().max()))),
         )
         walkers = Walkers(
             hidden.numpy().copy(),

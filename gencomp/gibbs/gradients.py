@@ -13,6 +13,7 @@ class Phase(NamedTuple):
     states: Tensor  # (rows, state width)
     hidden: Tensor  # (rows, hidden): probabilities, given the rest of the state or by mean field
     weights: Tensor | None = None  # (rows,), with a positive sum; None if each row counts once
+    are_binary: bool = True  # or else the visible units are probabilities, given the hidden ones
 
     @property
     def shares(self) -> Tensor:
@@ -35,7 +36,10 @@ def loss_gradient(machine: Machine, data: Phase, model: Phase, centres: Tensor |
     def moments(sources: Tensor, targets: Tensor, units: slice) -> tuple[Tensor, Tensor]:
         """The phases' difference in E[(source - centre)·(target - centre)], and in E[target]."""
         targets = (targets if centres is None else targets - centres[units]) * signs[:, None]
-        pairs, singles = binary_product(sources.T.bool(), targets), targets.sum(dim=0)
+        pairs = (
+            binary_product(sources.T.bool(), targets) if model.are_binary else sources.T @ targets
+        )
+        singles = targets.sum(dim=0)
         if centres is not None:
             pairs.addr_(centres[: len(pairs)], singles, alpha=-1)
         return pairs, singles

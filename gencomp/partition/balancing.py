@@ -45,11 +45,13 @@ def rebalanced(
     """
     sampler, drawn = make_sampler(machine), drawn_from(rows, 4 * CHAINS, generator, weights)
     settled = sampler.run(machine.states_for(drawn, generator), generator, 20).states
-    path = Tempering(machine, balanced_route(machine, machine.visible_of(settled), generator))
+    fineness = (KNOTS // 2, CHAINS // 2) if steps < 700 else (KNOTS, CHAINS)
+    route = balanced_route(machine, machine.visible_of(settled), generator, *fineness)
+    path = Tempering(machine, route)
     betas, starts = linear_schedule(steps), settled[:CHAINS]
-    reverse = anneal(path, starts, betas[::-1], draw_seed(generator), segments=KNOTS)
+    reverse = anneal(path, starts, betas[::-1], draw_seed(generator), segments=len(route))
     forward = anneal(
-        path, path.start(CHAINS, generator), betas, draw_seed(generator), segments=KNOTS
+        path, path.start(CHAINS, generator), betas, draw_seed(generator), segments=len(route)
     )
 
     states = torch.cat([forward.states, settled])

@@ -23,9 +23,9 @@ class MeanField(NamedTuple):
     bounds: Tensor  # (starts,), float64
 
 
-class Mode(NamedTuple):
-    log_mass: float
-    visible: Tensor  # means
+class Modes(NamedTuple):
+    visible: Tensor  # (modes, visible), means
+    log_masses: Tensor  # (modes,)
 
 
 def mean_field(machine: Machine, starts: Tensor) -> MeanField:
@@ -73,7 +73,7 @@ class Bounds:
         strongest = machine.weights.norm(dim=0).argsort(descending=True, stable=True)[:LIKELIEST]
         starts = [
             layer.means(machine.visible_bias + machine.weights.T[strongest]),
-            spread(other_starts, 64),
+            spread(other_starts, LIKELIEST),
             first_and_last,
             layer.means(machine.transposed().mean_field(off_and_on.expand(2, n_hidden))),
         ]
@@ -94,8 +94,8 @@ class Bounds:
 
     def given(
         self, end_states: Tensor, generator: torch.Generator
-    ) -> tuple[dict[str, float], Mode | None]:
-        """The bounds once annealing has run, and the best mode that it missed."""
+    ) -> tuple[dict[str, float], Modes | None]:
+        """The bounds once annealing has run, and the modes that it missed."""
         end_states = spread(end_states, 2048)
         reached = mean_field(self.machine, end_states)
         peaks = self.machine.visible.likeliest(torch.cat([reached.visible, self.optima.visible]))
@@ -108,8 +108,8 @@ class Bounds:
         }
         distances = torch.cdist(self.optima.visible, reached.visible, p=torch.inf)
         missed = self.optima.visible[distances.amin(dim=1) > SAME_OPTIMUM]
-        modes = (Mode(mass_around(self.machine, means, generator), means) for means in missed)
-        return bounds, max(modes, key=lambda mode: mode.log_mass, default=None)
+        masses = [mass_around(self.machine, means, generator) for means in missed]
+        return bounds, Modes(missed, torch.tensor(masses).double()) if masses else None
 
 
 def best_distinct(found: MeanField, most: int = OPTIMA_KEPT) -> MeanField:

@@ -12,11 +12,13 @@ from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.partition.annealing import anneal
 from gencomp.partition.paths import CollapsedTempering, Path, Tempering
-from gencomp.partition.route import Route, difficulty
+from gencomp.partition.route import Route, difficulty, uniform_base
 from gencomp.partition.weights import bennett, evened_shares, jackknife_bias, log_mean_exp
 from gencomp.rows.batch import Batch
 
-Way = Literal["route", "collapsed", "mean field"]  # the last is for complete rows
+# Where chains start: the route's base, for either kind of path; coin flips, which favour no mode;
+# or, for a complete row, its mean-field posterior.
+Way = Literal["route", "collapsed", "uniform", "mean field"]
 
 
 class Effort(NamedTuple):
@@ -51,6 +53,11 @@ def _more_chains(machine: Machine) -> int:
     return min(8, max(1, 1684 // machine.sweep_work))
 
 
+def _softened(base: Base) -> Base:
+    """A row's own values may turn on a unit that is hardly ever on otherwise."""
+    return base._replace(hidden_bias=base.hidden_bias.clamp(-2, 2))
+
+
 class Conditioned:
     """Weighted chains for each row, drawn from the model given the row's observed values."""
 
@@ -69,11 +76,13 @@ class Conditioned:
         self.given = self.rows.floats().repeat_interleave(effort.chains, dim=0)
         self.path: Path
         if way == "collapsed":
-            self.path = CollapsedTempering(machine, route[0], self.given)
+            self.path = CollapsedTempering(machine, _softened(route[0]), self.given)
         else:
             if way == "mean field":
                 fields = machine.mean_field(self.rows.values).repeat_interleave(effort.chains, 0)
                 route = [Base(machine.visible_bias, fields)]
+            elif way == "uniform":
+                route = [uniform_base(machine)]
             self.path = Tempering(machine, route, given=self.given)
         steps = self.path.affordable(effort.steps)
         self.betas = self.path.first_schedule(steps)

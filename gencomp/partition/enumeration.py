@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from gencomp.common.chunks import chunks
+from gencomp.common.memory import require_memory
+from gencomp.gibbs.gradients import Phase
 from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.units import Units, units_of
 
@@ -96,3 +98,26 @@ def exact_log_partition(machine: Machine) -> float:
 
     parts = chunks(torch.arange(high_layer.n_states)[:, None], high_layer.n_units)
     return float(torch.cat([log_sums(numbers) for numbers in parts]).logsumexp(dim=0))
+
+
+class ExactPhase:
+    """The model's side of the likelihood gradient, as a sum over every state of one layer."""
+
+    def __init__(self, machine: Machine) -> None:
+        assert machine.visible_links is None
+        fewer_hidden = machine.hidden.n_states < machine.visible.n_states
+        self.lists_hidden = fewer_hidden or not machine.is_restricted
+        layer = machine.hidden if self.lists_hidden else machine.visible
+        n_cells = layer.n_states * sum(machine.weights.shape)
+        require_memory(32 * n_cells, "The exact gradient", machine.weights.device)
+        self.states = all_states(layer).to(machine.weights)
+
+    def __call__(self, machine: Machine) -> Phase:
+        listed = machine.transposed() if self.lists_hidden else machine
+        field = listed.hidden_field(self.states)
+        shares = (listed.visible_term(self.states) + listed.hidden.log_normaliser(field)).softmax(0)
+        means = listed.hidden.means(field, out=field)
+        if not self.lists_hidden:
+            return Phase(self.states, means, shares)
+        states = means if machine.is_restricted else torch.cat([means, self.states], dim=1)
+        return Phase(states, self.states, shares, are_binary=False)

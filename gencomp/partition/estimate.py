@@ -15,16 +15,17 @@ from gencomp.common.draws import draw_seed, resampled
 from gencomp.common.memory import require_memory
 from gencomp.common.seeds import digest, stream
 from gencomp.common.settings import InputError
-from gencomp.gibbs.machine import Base, Machine
+from gencomp.gibbs.collapsed import is_collapsible
+from gencomp.gibbs.machine import Machine
 from gencomp.partition.annealing import Annealed, anneal, linear_schedule
-from gencomp.partition.bounds import Bounds, Mode
+from gencomp.partition.bounds import Bounds, Modes
 from gencomp.partition.ensemble import Ensemble, Forward, Member
 from gencomp.partition.enumeration import enumeration_cost, exact_log_partition
 from gencomp.partition.journal import Journal
 from gencomp.partition.options import PartitionOptions
-from gencomp.partition.paths import CollapsedTempering, Tempering
+from gencomp.partition.paths import FREEZING_WEIGHT, CollapsedTempering, Tempering, largest_weight
 from gencomp.partition.result import END_STATES, LogPartition
-from gencomp.partition.route import balanced_route, difficulty, drawn_from, rate_base
+from gencomp.partition.route import balanced_route, difficulty, drawn_from, rate_base, uniform_base
 from gencomp.partition.weights import bennett, log_mean_exp, summarise
 from gencomp.rows.batch import Batch
 
@@ -120,10 +121,24 @@ def _pilot_steps(machine: Machine) -> int:
 
 def scout(machine: Machine, n_chains: int, seed: int, journal: Journal | None = None) -> Annealed:
     """A short run from a uniform base, whose chains can fall into modes unlike any data."""
-    path = Tempering(machine, [Base(*map(torch.zeros_like, machine.biases))])
+    path = Tempering(machine, [uniform_base(machine)])
     start = path.start(n_chains, stream(seed, "scouts"))
     betas = path.first_schedule(_pilot_steps(machine))
     return anneal(path, start, betas, seed, "scouting", journal, segments=1)
+
+
+def _has_hidden_mass(result: LogPartition) -> bool:
+    """Enough to be worth another path, though it may be within the tolerance."""
+    at_least = max(result.unvisited_mode or -math.inf, result.lower_bound)
+    return at_least > result.value + max(0.05, 2 * result.standard_error)
+
+
+def _misses_modes(result: LogPartition) -> bool:
+    """The end states are reached by definition, so their share is that of the weights' noise."""
+    shares = result.unreached
+    beyond_noise = max(shares.values(), default=0) - shares.get(END_STATES, 0)
+    is_outdone = (result.scouted or -math.inf) > result.value + 1
+    return beyond_noise > NOTICEABLY_UNREACHED or is_outdone or _has_hidden_mass(result)
 
 
 class _Checked(NamedTuple):
@@ -157,12 +172,15 @@ class _Estimator:
         scouted_rows = machine.visible_of(scouts.states)
         self.bounds = Bounds(machine, searched, scouted_rows)
         self.typical = typical = next(iter(starts.values()), scouted_rows.to(torch.uint8))
-        if options.base == "balanced" and options.method != "sis":
+        base = options.base
+        if base == "balanced" and not starts and largest_weight(machine) > FREEZING_WEIGHT:
+            base = "uniform"  # a route fitted to frozen scouts would only confirm their modes
+        if base == "balanced" and options.method != "sis":
             route = balanced_route(machine, typical, stream(options.seed, "route"))
         else:
-            route = [rate_base(machine, typical, options.base)]
+            route = [rate_base(machine, typical, base)]
         path, n_chains = Tempering(machine, route, options.sweeps), options.chains * options.repeats
-        self.members = [Member(options.base, path, n_chains)]
+        self.members = [Member(base, path, n_chains)]
         self.ensemble = Ensemble(self.members, options.seed, journal)
 
     def run(self) -> LogPartition:
@@ -183,16 +201,17 @@ class _Estimator:
             forward = self.ensemble.forward(schedules)
             result, needed = self._summarise(forward, steps), self._needed(steps, forward)
             is_precise = result.standard_error <= options.target_error
-            is_hopeless = needed > most and len(self.members) == 1
-            if is_precise or is_hopeless or steps == most:
+            is_slow = needed > min(most, 16 * steps) and len(self.members) == 1
+            if is_precise or is_slow or steps == most:
                 checked = self._check(result, forward, schedules)
-                result = checked.result
-                is_reached = max(result.unreached.values(), default=0) <= NOTICEABLY_UNREACHED
-                if given or (result.trusted and is_reached and (is_precise or steps == most)):
+                result, misses_modes = checked.result, _misses_modes(checked.result)
+                is_done = result.trusted and (is_precise or steps == most)
+                if given or (is_done and not misses_modes):
                     return result
-                if self._add_path(checked, min(steps, most_in_all // MOST_PATHS), forward):
+                is_stuck = misses_modes or is_slow or steps == most
+                if is_stuck and self._add_path(checked, min(steps, most_in_all // 2), forward):
                     continue
-                if steps == most or (result.trusted and is_precise):
+                if is_done or steps == most:
                     return result
             for member, run in zip(self.members, forward.runs, strict=True):
                 member.pilot = run
@@ -224,13 +243,13 @@ class _Estimator:
         self, result: LogPartition, forward: Forward, schedules: list[np.ndarray]
     ) -> _Checked:
         machine, ends, value = self.machine, forward.states, result.value
-        bounds, mode = self.bounds.given(machine.visible_of(ends), self.generator)
+        bounds, modes = self.bounds.given(machine.visible_of(ends), self.generator)
         best_row = self.bounds.best_row
         result = replace(
             result,
             bounds=bounds,
             scouted=summarise(self.scout_estimates).log_mean,
-            unvisited_mode=mode and float(np.logaddexp(value, mode.log_mass)),
+            unvisited_mode=modes and float(np.logaddexp(value, float(modes.log_masses.max()))),
             best_row=None if best_row is None else best_row - value,
         )
         if not self.options.reverse:
@@ -250,22 +269,23 @@ class _Estimator:
         )
         if "data" in by_start:
             result = replace(result, imbalance=max(0, value - n - float(by_start["data"].mean())))
-        return _Checked(result, *self._suspects(result, mode, states, terms, schedules))
+        return _Checked(result, *self._suspects(result, modes, states, terms, schedules))
 
     def _suspects(
         self,
         result: LogPartition,
-        mode: Mode | None,
+        modes: Modes | None,
         states: Tensor,
         terms: Tensor,
         schedules: list[np.ndarray],
     ) -> tuple[Tensor, Tensor]:
         """What a bound or the scouts have found comes before the worst of the reverse runs."""
-        machine, generator, limit = self.machine, self.generator, result.value + result.tolerance
-        if mode and max(result.unvisited_mode or 0, result.lower_bound) > limit:
-            visible = machine.visible.draw(mode.visible.expand(SUSPECTS, -1), generator)
+        machine, generator = self.machine, self.generator
+        if modes and _has_hidden_mass(result):
+            chosen = resampled(modes.log_masses.softmax(dim=0), SUSPECTS, generator)
+            visible = machine.visible.draw(modes.visible[chosen], generator)
             states = machine.states_for(visible, generator)
-        elif (result.scouted or -math.inf) > limit + 1:
+        elif (result.scouted or -math.inf) > result.value + 1:
             shares = self.scout_estimates.softmax(dim=0)
             states = self.scouts.states[resampled(shares, SUSPECTS, generator)]
         else:
@@ -277,13 +297,16 @@ class _Estimator:
     def _candidates(self, suspects: Tensor) -> Iterator[Member]:
         machine, options, number = self.machine, self.options, len(self.members)
         n_chains, rows = self.n_reverse * options.repeats, machine.visible_of(suspects)
-        if machine.visible_links is None and all(m.name != "collapsed" for m in self.members):
-            base = rate_base(machine, self.typical)
+        if is_collapsible(machine) and all(m.name != "collapsed" for m in self.members):
+            base = rate_base(machine, self.typical) if self.starts else uniform_base(machine)
             yield Member("collapsed", CollapsedTempering(machine, base), n_chains)
         routes = {
             "balanced": balanced_route(machine, rows, self.generator, 10, 256),
             "matched": [rate_base(machine, rows.repeat(16, 1))],
+            "uniform": [uniform_base(machine)],
         }
+        if any(member.name.startswith("uniform") for member in self.members):
+            del routes["uniform"]
         for name, route in routes.items():
             yield Member(f"{name} {number}", Tempering(machine, route, options.sweeps), n_chains)
 

@@ -13,6 +13,7 @@ from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Base, Machine
 from gencomp.partition.route import Route
 
+FREEZING_WEIGHT = 10.0  # beyond it, units freeze early on the path
 STEPS_A_SEGMENT = 50
 MOST_SEGMENTS = 40  # a run reports progress, can resume and measures its variance this many times
 
@@ -55,6 +56,10 @@ class Path(ABC):
         """
 
 
+def largest_weight(machine: Machine) -> float:
+    return max(float(tensor.abs().max()) for tensor in machine if tensor.ndim == 2)
+
+
 def _geometric(steps: int, growth: float) -> np.ndarray:
     """From 0 to 1, with the last step e^growth times the first."""
     even = np.linspace(0, 1, steps + 1)
@@ -81,8 +86,9 @@ class Tempering(Path):
 
     def first_schedule(self, steps: int) -> np.ndarray:
         """Even, unless some weights are so large that their units freeze almost at once."""
-        largest = max(float(tensor.abs().max()) for tensor in self.machine if tensor.ndim == 2)
-        return _geometric(steps, 2 * math.log(max(1, largest / 10)))
+        return _geometric(
+            steps, 2 * math.log(max(1, largest_weight(self.machine) / FREEZING_WEIGHT))
+        )
 
     def start(self, n: int, generator: torch.Generator) -> Tensor:
         machine, biases = self.machine, self.base[: 1 if self.machine.is_restricted else 2]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gencomp.common.chunks import by_chunks, chunks, spread
+from gencomp.gibbs.collapsed import is_collapsible
 from gencomp.gibbs.machine import Machine
 from gencomp.partition.conditioning import Conditioned, Effort, Way
 from gencomp.partition.listing import Listing
@@ -17,12 +18,13 @@ from gencomp.partition.weights import jackknife_bias, variance_of_log_mean
 from gencomp.rows.batch import Batch
 
 # Each of these grows with the effort.
-LISTED_A_ROW, LISTED_IN_ALL = 2**16, 2**28  # terms; a second for the second
-MOST_WORK_ON_SUMS, MOST_WORK_ON_STATES = 2**36, 2**31  # of a raised effort, in updates of a unit
+LISTED_A_ROW, LISTED_IN_ALL = 2**16, 2**28  # terms; the latter take about a second
+MOST_WORK_ON_SUMS, MOST_WORK_ON_STATES = 2**34, 2**31  # of a raised effort, in updates of a unit
 
 RAISE, MOST_RAISES = 4, 4
 CHECKING_WORK, FEWEST_CHECKED, MOST_CHECKED = 2**27, 64, 512
-TARGET_ERROR = 0.1
+TARGET_ERROR = 0.1  # nats, of a mean over rows
+LUCKY_LEAD = 0.5  # nats, by which one way may beat another on a row and mean nothing
 MARGINALS_TOLERANCE, DRAWS_TOLERANCE = 0.1, 1.0  # a probability; nats
 
 
@@ -113,22 +115,27 @@ class Queries:
 
     def _ways(self, has_gaps: bool) -> list[Way]:
         """Those that can anneal such rows, the usual one first; none if they need no annealing."""
-        if has_gaps:
-            return ["route", "collapsed"] if self.machine.visible_links is None else ["route"]
-        return [] if self.machine.hidden_links is None else ["mean field", "route"]
+        if not has_gaps:
+            return [] if self.machine.hidden_links is None else ["mean field", "uniform"]
+        if not is_collapsible(self.machine):
+            return ["route", "uniform"]
+        return ["route", "collapsed", "uniform"]
 
     def _efforts(self, work: int, most_work: float) -> Iterator[tuple[float, bool]]:
         """Rising from the given effort, which takes `work`. Each says whether it is the last."""
         for raises in range(MOST_RAISES + 1):
-            is_last = (
-                raises == MOST_RAISES or work * RAISE ** (raises + 1) > most_work * self.effort
-            )
+            work *= RAISE
+            is_last = raises == MOST_RAISES or work > most_work * self.effort
             yield self.effort * RAISE**raises, is_last
             if is_last:
                 return
 
+    def _are_cheap(self, rows: Batch, effort: float) -> Tensor:
+        """Lists gain from the first raise alone, as longer ones cost more than annealing."""
+        return are_cheap(Listing(self.machine, rows), min(effort, RAISE * self.effort))
+
     def _conditioned(self, rows: Batch, effort: Effort, way: Way) -> Conditioned:
-        route = [] if way == "mean field" else self.route()
+        route = self.route() if way in ("route", "collapsed") else []
         return Conditioned(self.machine, route, rows, effort, self.generator, way)
 
     def _pieces(self, rows: Batch, effort: Effort, way: Way) -> Iterator[Conditioned]:
@@ -140,47 +147,46 @@ class Queries:
         machine, places = self.machine, torch.arange(len(rows), device=shares.device)
         work = len(rows) * Effort.for_sums(machine, self.effort, ways[0]).work(machine)
         for effort, is_last in self._efforts(work, MOST_WORK_ON_SUMS * checked):
-            is_listed, found = (
-                are_cheap(Listing(machine, rows), effort),
-                shares.new_zeros(3, len(rows)),
-            )
-            is_left, way, bias = ~is_listed, ways[0], 0.0
+            is_listed = self._are_cheap(rows, effort)
+            is_left, found, bias = ~is_listed, shares.new_zeros(3, len(rows)), 0.0
             if checked and is_left.any():
                 affordable = CHECKING_WORK // Effort.for_sums(machine, effort).work(machine)
                 some = spread(places[is_left], min(MOST_CHECKED, max(FEWEST_CHECKED, affordable)))
-                way, annealed, biases = self._check(rows[some], effort, ways)
-                share_left, own_shares = shares[is_left].sum(), shares[some]
-                bias = float(
-                    (biases @ own_shares / own_shares.sum()).nan_to_num().max() * share_left
-                )
-                if bias > LEAST_TOLERANCE / 2 and not is_last:
+                ways, annealed, biases = self._check(rows[some], effort, ways)
+                mean_biases = (biases @ shares[some] / shares[some].sum()).nan_to_num()
+                bias = float(mean_biases.max() * shares[is_left].sum())
+                if bias > TARGET_ERROR and not is_last:
                     continue
                 found[:, some], is_left[some] = torch.stack(annealed), False
             if is_left.any():
-                pieces = self._pieces(rows[is_left], Effort.for_sums(machine, effort, way), way)
+                budget = Effort.for_sums(machine, effort, ways[0])
+                pieces = self._pieces(rows[is_left], budget, ways[0])
                 found[:, is_left] = torch.cat([torch.stack(_summary(p)) for p in pieces], dim=1)
             values, variances, own_biases = found
             error, bias = math.sqrt(variances @ shares.square()), max(bias, own_biases @ shares)
-            if bias <= LEAST_TOLERANCE / 2 and error <= TARGET_ERROR:
+            if max(bias, error) <= TARGET_ERROR:
                 break
         if is_listed.any():
             values[is_listed] = Listing(machine, rows[is_listed]).log_sums()
         return Sums(values, int((~is_listed).sum()), error, float(bias))
 
-    def _check(self, rows: Batch, effort: float, ways: list[Way]) -> tuple[Way, _Annealed, Tensor]:
-        """The best way, its estimates, and (checks, rows) signs of how far these are too low.
+    def _check(
+        self, rows: Batch, effort: float, ways: list[Way]
+    ) -> tuple[list[Way], _Annealed, Tensor]:
+        """The ways to keep, the best first; its estimates; and (checks, rows) signs of their bias.
 
         A forward estimate is rarely much too high, so the way with the highest ones is the best.
         """
         runs = [self._conditioned(rows, Effort.for_sums(self.machine, effort, w), w) for w in ways]
         sums = torch.stack([run.log_sums() for run in runs])
-        best = int(sums.mean(dim=1).argmax())
-        if sums[best].mean() - sums[0].mean() < TARGET_ERROR / 2:
-            best = 0
+        means = sums.mean(dim=1)
+        best = int(means.argmax()) if means.max() - means[0] > TARGET_ERROR / 2 else 0
         annealed = _summary(runs[best])
-        missed = (sums.amax(dim=0) - sums[best] - 1).relu()  # a lead of one nat may be luck
+        missed = (sums.amax(dim=0) - sums[best] - LUCKY_LEAD).relu()
         signs = runs[best].reverse_log_sums() - sums[best], missed, annealed.biases
-        return ways[best], annealed, torch.stack(signs)
+        is_hopeless = (means < means[best] - 2) & (sums < sums[best] + LUCKY_LEAD).all(dim=1)
+        rivals = [way for at, way in enumerate(ways) if at != best and not is_hopeless[at]]
+        return [ways[best], *rivals], annealed, torch.stack(signs)
 
     def _settled_states(
         self,
@@ -190,23 +196,34 @@ class Queries:
         budget: Callable[[Machine, float], Effort],
         tolerance: float,
     ) -> tuple[Tensor, float]:
-        """The answers, and their mean error. Rows with a large one try again, by turns of way."""
+        """The answers, and their mean error. Rows with a large one try again.
+
+        Each effort tries every way if that is cheap, and otherwise the next one in turn.
+        """
         machine, ways = self.machine, self._ways(True)
         values, has_gaps = machine.visible.states(rows.values).float(), rows.missing.any(dim=1)
         errors = torch.where(has_gaps, math.inf, 0.0)
+        masses = torch.full_like(errors, -math.inf, dtype=torch.float64)
         work = int(has_gaps.sum()) * budget(machine, self.effort).work(machine)
         for turn, (effort, _) in enumerate(self._efforts(work, MOST_WORK_ON_STATES)):
             if errors.sum() <= tolerance / 2 * has_gaps.sum():
                 break
             places = (errors > tolerance / 2).nonzero()[:, 0]
-            is_listed = are_cheap(Listing(machine, rows[places]), effort)
+            is_listed = self._are_cheap(rows[places], effort)
             if len(exact := places[is_listed]):
                 values[exact], errors[exact] = listed(Listing(machine, rows[exact])), 0
-            if len(places := places[~is_listed]):
-                pieces = self._pieces(rows[places], budget(machine, effort), ways[turn % len(ways)])
-                found, own = map(torch.cat, zip(*map(annealed, pieces), strict=True))
-                gains = own <= errors[places]
-                values[places[gains]], errors[places[gains]] = found[gains], own[gains].float()
+            if not len(places := places[~is_listed]):
+                continue
+            for way in ways if work <= CHECKING_WORK else [ways[turn % len(ways)]]:
+                pieces = self._pieces(rows[places], budget(machine, effort), way)
+                answers = ((*annealed(piece), piece.log_sums()) for piece in pieces)
+                found, own_errors, own_masses = map(torch.cat, zip(*answers, strict=True))
+                # Chains that agree in a lesser mode lose to those that found a greater one.
+                lead = own_masses - masses[places]
+                gains = (lead > LUCKY_LEAD) | (lead > -LUCKY_LEAD) & (own_errors < errors[places])
+                better = places[gains]
+                values[better], masses[better] = found[gains], own_masses[gains]
+                errors[better] = own_errors[gains].float()
         return values, float(errors.sum() / has_gaps.sum().clamp(min=1))
 
 

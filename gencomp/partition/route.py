@@ -33,6 +33,10 @@ def difficulty(machine: Machine) -> float:
     return round(min(1.0, max(0.1, squares / 1000)), 1)
 
 
+def uniform_base(machine: Machine) -> Base:
+    return Base(*map(torch.zeros_like, machine.biases))
+
+
 def rate_base(machine: Machine, states: Tensor, kind: str = "matched") -> Base:
     """The states' rates for both layers, for the visible one (`data`) or for none (`uniform`)."""
     visible = machine.visible.biases(machine.visible.rates(states)).to(machine.weights)

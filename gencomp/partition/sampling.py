@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gencomp.common.chunks import by_chunks
 from gencomp.common.draws import draw_seed, resampled
+from gencomp.gibbs.collapsed import is_collapsible
 from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.machine import Machine
 from gencomp.partition.annealing import anneal
@@ -49,7 +50,7 @@ def annealed_samples(
     n_units = sum(machine.weights.shape)
     size = max(256, min(4 * n, POOL_UNITS // n_units))
     paths: list[Path] = [Tempering(machine, route)]
-    if machine.visible_links is None:
+    if is_collapsible(machine):
         paths.append(CollapsedTempering(machine, route[0]))
     pools, least_log_z = [], log_z.value if log_z else -math.inf
     for turn in range(4):

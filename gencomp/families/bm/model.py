@@ -65,7 +65,9 @@ class BM(Model[BMOptions]):
         spare = problem.ceiling - n - units_of(problem.schema.sizes).n_links * asked.visible_links
         # The largest H with H·(n + 1) + H·(H - 1) / 2 ≤ spare.
         most = (math.isqrt((2 * n + 1) ** 2 + 8 * max(0, spare)) - 2 * n - 1) // 2
-        sized = contrastive_defaults(problem, asked.unless_set("n_hidden", max(1, most)), asked)
+        n_hidden = asked.unless_set("n_hidden", max(1, most))
+        n_listed = math.inf if asked.visible_links else 2**n_hidden
+        sized = contrastive_defaults(problem, n_hidden, asked, n_listed)
         return sized | {"collapsed_sweeps": 0} if asked.visible_links else sized
 
     def search(self, problem: Problem) -> list[dict[str, Any]]:

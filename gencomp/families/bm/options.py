@@ -20,6 +20,6 @@ class BMOptions(RBMOptions):
 
     @model_validator(mode="after")
     def _visible_units_sum_out(self) -> Self:
-        if self.collapsed_sweeps and self.visible_links:
-            raise ValueError("collapsed_sweeps must be 0, as linked visible units do not sum out")
+        if self.visible_links and (self.collapsed_sweeps or self.exact_gradient):
+            raise ValueError("visible_links rule out collapsed_sweeps and exact_gradient")
         return self

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from gencomp.callbacks.ais import AnnealedImportanceSampling
 from gencomp.callbacks.balancing import BalanceModes
 from gencomp.common.chunks import spread
-from gencomp.common.draws import bernoulli
+from gencomp.common.draws import bernoulli, uniform_like
 from gencomp.families.rbm.defaults import VALIDATIONS
 from gencomp.families.rbm.distribution import RestrictedMachine, Unnormalised
 from gencomp.families.rbm.options import RBMOptions
@@ -21,6 +21,7 @@ from gencomp.gibbs.devices import make_sampler
 from gencomp.gibbs.gradients import Phase, loss_gradient
 from gencomp.gibbs.machine import Machine
 from gencomp.gibbs.sampler import Sampler, Swept
+from gencomp.partition.enumeration import ExactPhase
 from gencomp.rows.batch import Batch
 
 IMPUTING_SWEEPS = 10
@@ -83,6 +84,10 @@ class ContrastiveDivergence(MachineFitting):
         balancing = BalanceModes(self.options.balancing_rounds, completed)
         return [*super().callbacks(model), self.annealing, balancing]
 
+    def on_train_start(self, trainer: Any, model: Any) -> None:
+        self.exact_phase = ExactPhase(model.machine) if self.options.exact_gradient else None
+        super().on_train_start(trainer, model)
+
     def optimizer(self, model: Any) -> Any:
         options, distribution = self.options, model.distribution
         groups: list[dict[str, Any]] = [
@@ -101,23 +106,11 @@ class ContrastiveDivergence(MachineFitting):
         batch: Batch,
         generator: torch.Generator,
     ) -> None:
-        options, sampler, chains = (
-            self.options,
-            make_sampler(distribution.machine),
-            distribution.chains,
-        )
-        visible = completed(
-            sampler, batch, distribution.visible_rates, generator, max(3, options.k)
-        )
+        options, sampler = self.options, make_sampler(distribution.machine)
+        rates, sweeps = distribution.visible_rates, max(3, options.k)
+        visible = completed(sampler, batch, rates, generator, sweeps)
         data = self.positive_phase(sampler, visible, generator)._replace(weights=batch.weights)
-        swept = self.advance(sampler, chains if options.persistent else data.states, generator)
-        if options.collapsed_sweeps:
-            swept = _collapsed(sampler, swept, options.collapsed_sweeps, generator)
-        ends = swept.states
-        if not options.persistent:
-            ends = ends[torch.arange(len(chains), device=chains.device) % len(ends)]
-        chains.copy_(ends)
-        samples, centres = Phase(swept.states, swept.hidden_field.sigmoid_()), None
+        samples, centres = self.negative_phase(sampler, distribution.chains, data, generator), None
         if options.centred:
             means = data.hidden.mean(dim=0) if data.weights is None else data.shares @ data.hidden
             distribution.hidden_rates.lerp_(means, 0.01)
@@ -133,6 +126,29 @@ class ContrastiveDivergence(MachineFitting):
         self, sampler: Sampler, visible: Tensor, generator: torch.Generator
     ) -> Phase:
         swept = sampler.run(visible, generator, sweeps=0)
+        return Phase(swept.states, swept.hidden_field.sigmoid_())
+
+    def negative_phase(
+        self, sampler: Sampler, chains: Tensor, data: Phase, generator: torch.Generator
+    ) -> Phase:
+        """It leaves samples of the model in the `chains`."""
+        options, machine = self.options, sampler.machine
+        if self.exact_phase:
+            phase = self.exact_phase(machine)
+            marks = uniform_like(chains[:, 0], generator)
+            means = phase.states[torch.searchsorted(phase.shares.cumsum(dim=0)[:-1], marks)]
+            chains.copy_(means)
+            machine.visible_of(chains).copy_(
+                machine.visible.draw(machine.visible_of(means), generator)
+            )
+            return phase
+        swept = self.advance(sampler, chains if options.persistent else data.states, generator)
+        if options.collapsed_sweeps:
+            swept = _collapsed(sampler, swept, options.collapsed_sweeps, generator)
+        ends = swept.states
+        if not options.persistent:
+            ends = ends[torch.arange(len(chains), device=chains.device) % len(ends)]
+        chains.copy_(ends)
         return Phase(swept.states, swept.hidden_field.sigmoid_())
 
     def advance(self, sampler: Sampler, states: Tensor, generator: torch.Generator) -> Swept:

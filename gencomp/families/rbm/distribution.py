@@ -23,8 +23,8 @@ from gencomp.models.likelihood import Likelihood, Standing
 from gencomp.partition.bounds import evidence_against
 from gencomp.partition.estimate import estimate_log_partition, scout
 from gencomp.partition.options import PartitionOptions
-from gencomp.partition.queries import Answers, Queries
-from gencomp.partition.result import LogPartition
+from gencomp.partition.queries import Answers, Queries, Sums
+from gencomp.partition.result import IMPLAUSIBLE, LogPartition
 from gencomp.partition.route import Route, balanced_route
 from gencomp.partition.sampling import annealed_samples, listed_samples
 from gencomp.rows.batch import Batch
@@ -177,28 +177,30 @@ class Unnormalised(nn.Module, ABC):
     @torch.no_grad()
     @single_precision()
     def checked_likelihood(self, rows: Batch) -> Likelihood:
-        placed = rows.to(self.chains.device)
+        is_seen = ~rows.missing.all(dim=1)  # a blank row has probability one
+        placed = rows[is_seen].to(self.chains.device)
         sums = self.queries(placed, self.effort).log_sums(placed)
-        excess = self._check_log_z(placed, sums.values)
+        excess = self._check_log_z(placed, sums)
         standing = self.standing(rows)
-        values = (sums.values - self._kept_log_z().value).masked_fill_(placed.missing.all(dim=1), 0)
+        values = torch.zeros(len(rows), dtype=torch.float64)
+        values[is_seen.cpu()] = sums.values.cpu() - self._kept_log_z().value
         if sums.n_annealed:
             summed = f"the sums of {sums.n_annealed:,} rows are annealed"
             reason = " and ".join(filter(None, (standing.reason, summed)))
             standing = replace(standing, kind="estimate", reason=reason, error=sums.error)
         failure = sums.failure or excess
-        return Likelihood(values.cpu(), replace(standing, failure=failure), rows.weights)
+        return Likelihood(values, replace(standing, failure=failure), rows.weights)
 
-    def _check_log_z(self, rows: Batch, log_sums: Tensor) -> str | None:
+    def _check_log_z(self, rows: Batch, sums: Sums) -> str | None:
         """Estimate log Z again if these rows contradict it. Return what still does."""
         log_z = self._kept_log_z()
         if log_z.kind == "exact" or not log_z.trusted or not len(rows):
             return None
-        order = log_sums.argsort(descending=True, stable=True)[:LEADS]
+        order = sums.values.argsort(descending=True, stable=True)[:LEADS]
         likeliest = rows[order]
-        queries = self.queries(likeliest, self.effort)
-        leads = queries.draws(likeliest).values.to(torch.uint8)
-        bound = max(float(log_sums[order[0]]), evidence_against(self.machine, leads))
+        leads = self.queries(likeliest, self.effort).draws(likeliest).values.to(torch.uint8)
+        best_row = float(sums.values[order[0]]) - IMPLAUSIBLE * bool(sums.n_annealed)
+        bound = max(best_row, evidence_against(self.machine, leads))
         if bound > log_z.value + log_z.tolerance:
             options = PartitionOptions.parse((self._estimate or {}).get("options") or {})
             log_z = self.estimate_log_z(options, leads=leads)

@@ -1,5 +1,6 @@
 """The restricted Boltzmann machine."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -43,7 +44,9 @@ class RBM(Model[RBMOptions]):
 
     def sizing(self, problem: Problem, asked: RBMOptions) -> dict[str, Any]:
         most = (problem.ceiling - problem.width) // (problem.width + 1)
-        return contrastive_defaults(problem, asked.unless_set("n_hidden", max(1, most)), asked)
+        n_hidden = asked.unless_set("n_hidden", max(1, most))
+        n_listed = min(2**n_hidden, math.prod(problem.schema.sizes))
+        return contrastive_defaults(problem, n_hidden, asked, n_listed)
 
     def search(self, problem: Problem) -> list[dict[str, Any]]:
         return contrastive_search(problem)

@@ -12,6 +12,8 @@ class RBMOptions(ModelOptions):
 
     n_hidden: PositiveInt = 1
     """Hidden units."""
+    exact_gradient: bool = False
+    """Sum over every state of a small layer, in place of chains."""
     persistent: bool = True
     """PCD-k; or CD-k, whose chains start from the batch."""
     k: PositiveInt = 10

@@ -16,6 +16,8 @@ from gencomp.simd.lanes import (
     flush_denormals,
     full,
     load,
+    maximum,
+    minimum,
     product,
     reinterpret,
     store,
@@ -32,7 +34,7 @@ class Tables(NamedTuple):
     factors: np.ndarray  # 2^weights
     totals: np.ndarray  # (hidden,): each row's sum of weights
     links: np.ndarray  # (hidden, hidden), or empty
-    span: int  # visible units whose factors the lanes can multiply without overflow
+    span: int  # visible units whose factors the lanes can multiply without overflow, or 0
 
 
 class Walkers(NamedTuple):
@@ -75,6 +77,19 @@ def _log_ratio(tables: Tables, shares: Any, unit: int, is_on: bool) -> Any:
     return total(exponents) + math.log2(product(mantissas)) - is_on * tables.totals[unit]
 
 
+@helper
+def _log_ratio_of_fields(weights: Any, field: Any, unit: int, sign: float) -> Any:
+    """The same for weights whose factors would overflow, as a change of Σ softplus(field)."""
+    change = 0.0
+    for at in range(0, len(field), LANES):
+        old, step = load(field, at, LANES), load(weights, unit * len(field) + at, LANES) * sign
+        new = old + step
+        change += total(maximum(step + minimum(old, 0.0), 0.0 - maximum(old, 0.0)))
+        new_tail, old_tail = exp2(minimum(new, 0.0 - new)), exp2(minimum(old, 0.0 - old))
+        change += math.log2(product((new_tail + 1.0) / (old_tail + 1.0)))
+    return change
+
+
 @serial
 def _sweep_group(tables: Tables, walkers: Walkers, betas: Any, seed: int, first: int) -> None:
     (n_hidden, width), n_chains = tables.weights.shape, len(walkers.hidden)
@@ -91,14 +106,17 @@ def _sweep_group(tables: Tables, walkers: Walkers, betas: Any, seed: int, first:
                 chain = first + own
                 is_on = walkers.hidden[chain, unit] > 0
                 sign, base = -1.0 if is_on else 1.0, walkers.base[chain, unit]
-                change = _log_ratio(tables, shares[own], unit, is_on)
+                field = walkers.visible_field[chain]
+                if tables.span:
+                    change = _log_ratio(tables, shares[own], unit, is_on)
+                else:
+                    change = _log_ratio_of_fields(tables.weights, field, unit, sign)
                 change += sign * (walkers.drive[chain, unit] - base)
                 key = stream_key(seed, (step * n_hidden + unit) * n_chains + chain)
                 chance = ((key >> np.uint64(12)) + 0.5) * 2.0**-52
                 if chance < (1 - chance) * np.exp2(beta * change + sign * base):
                     walkers.hidden[chain, unit] = 0 if is_on else 1
                     moved[own] += change
-                    field = walkers.visible_field[chain]
                     _shift(field, shares[own], tables.weights, unit * width, sign)
                     for other in range(len(tables.links)):
                         walkers.drive[chain, other] += sign * tables.links[unit, other]
