@@ -86,8 +86,10 @@ def contrastive_defaults(
 
 
 def contrastive_search(problem: Problem) -> list[dict[str, Any]]:
-    """The default; a random start under both penalties; and a heavier and a lighter penalty."""
+    """The default; a gentle random start under both penalties; a heavier and a lighter penalty."""
     random_start = {"copies": 0.0, "collapsed_sweeps": 0, "weight_decay": _weight_decay(problem)}
+    # With many columns that are often on, few chains lose a mode, and the weights then run away.
+    random_start |= {"learning_rate": 0.007, "k": 10, "n_chains": 512}
     if largeness(problem) <= 0.5 or not _is_binary_table(problem):
         random_start = {"weight_decay": 4 * _weight_decay(problem)}
     return [{}, random_start, *({"sparsity": k * _sparsity(problem)} for k in (3, 0.25))]
