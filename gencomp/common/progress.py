@@ -29,6 +29,7 @@ def progress_bar(items: Iterable[Any] | None, name: str, total: int, done: int =
         total,
         disable=_quiet.get(),
         leave=False,
+        position=None if sys.stderr.isatty() else 0,  # a file has no cursor to move between bars
         initial=done,
         delay=max(1.0, seconds),
         mininterval=seconds,
