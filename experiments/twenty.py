@@ -15,7 +15,7 @@ import gencomp
 PUBLISHED = pd.read_csv(
     Path(__file__).parent / "published" / "twenty.csv", index_col="dataset", comment="#"
 )
-MODELS = ["tree", "mixture", "deep_spn", "autoregressive", "rbm"]
+MODELS = ["tree", "deep_spn", "autoregressive", "rbm"]
 WINNER = "winner by validation"
 
 

@@ -26,7 +26,7 @@ def likelihood_record(model: Model[Any], data: Splits) -> tuple[dict[str, Any], 
     found = {name: model.likelihood(rows) for name, rows in splits.items() if len(rows)}
     if not all(math.isfinite(likelihood.mean) for likelihood in found.values()):
         raise FloatingPointError(f"{model.name} gives a row no finite log-probability.")
-    test, log_z = found.get("test"), next(iter(found.values())).log_z
+    test, log_z = found.get("test"), [*found.values()][-1].log_z  # rows can reopen it
     record = {
         "format": FORMAT,
         "model": model.name,

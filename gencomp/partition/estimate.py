@@ -30,6 +30,7 @@ from gencomp.partition.weights import bennett, log_mean_exp, summarise
 from gencomp.rows.batch import Batch
 
 CHEAP_ENUMERATION = 2**30  # terms; a few seconds
+TERMS_A_WEIGHT = 2**16  # an RBM with a layer of 20 units has just fewer
 LARGEST_ENUMERATION = 2**38
 PILOT_STEPS = 1000
 MOST_PATHS = 4
@@ -57,7 +58,7 @@ def estimate_log_partition(
         size = "×".join(map(str, machine.weights.shape))
         raise InputError(f"A machine of {size} units is too large to enumerate; use method=ais.")
     unbudgeted = options.method == "auto" and options.steps is None
-    if options.method == "exact" or (unbudgeted and cost <= CHEAP_ENUMERATION):
+    if options.method == "exact" or (unbudgeted and cost <= _cheap_enumeration(machine, options)):
         return LogPartition(exact_log_partition(machine))
 
     units = options.chains * options.repeats * sum(machine.weights.shape)
@@ -75,6 +76,14 @@ def estimate_log_partition(
     result = _Estimator(machine, options, starts, searched, journal).run()
     journal.discard()
     return result
+
+
+def _cheap_enumeration(machine: Machine, options: PartitionOptions) -> int:
+    """A small machine anneals in a moment, so long sums pay only for a precise and plain one."""
+    is_precise = options.target_error <= PartitionOptions().target_error
+    if is_precise and machine.is_restricted:
+        return CHEAP_ENUMERATION
+    return min(CHEAP_ENUMERATION, TERMS_A_WEIGHT * max(256, machine.weights.numel()))
 
 
 def _data_states(machine: Machine, rows: Batch, seed: int) -> tuple[Tensor, Tensor]:
