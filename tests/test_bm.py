@@ -4,6 +4,9 @@ from oracles import clustered_rows, fits, hide, log_unnormalised, posterior, ran
 
 import gencomp
 from gencomp import BM, RBM, InputError
+from gencomp.partition.listing import Listing
+from gencomp.partition.queries import are_cheap
+from gencomp.rows.batch import Batch
 
 either_links = pytest.mark.parametrize("links", [1, 2], ids=["hidden", "both"])
 
@@ -92,3 +95,9 @@ def test_training_learns_and_keeps_the_links_symmetric(options):
 def test_bad_links_are_refused(links):
     with pytest.raises(InputError, match="symmetric 3×3"):
         BM.from_weights(*random_machine(4, 3), links)
+
+
+def test_a_few_rows_do_not_pay_for_listing_millions_of_hidden_states():
+    rows = Batch(torch.zeros(3, 7, dtype=torch.uint8))
+    assert are_cheap(Listing(random_machine(7, 12, links=1), rows), 1).all()
+    assert not are_cheap(Listing(random_machine(7, 25, links=1), rows), 1).any()

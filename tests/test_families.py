@@ -241,12 +241,12 @@ def test_early_stopping_returns_the_best_weights():
     noise = clustered_rows(80, 30, noise=0.5)
     fitted = [
         gencomp.fit(
-            gencomp.SPN(n_components=6, epochs=40, patience=patience),
+            gencomp.SPN(n_components=6, batch_size=20, epochs=40, patience=patience),
             noise[:40],
             validation=noise[40:],
         )
         for patience in (3, 1000)
     ]
-    last = gencomp.fit(gencomp.SPN(n_components=6, epochs=40), noise[:40])
+    last = gencomp.fit(gencomp.SPN(n_components=6, batch_size=20, epochs=40), noise[:40])
     scores = [model.likelihood(noise[40:]).mean for model in (*fitted, last)]
     assert scores[1] >= scores[0] > scores[2]

@@ -24,9 +24,12 @@ def likelihood_record(model: Model[Any], data: Splits) -> tuple[dict[str, Any], 
     if not len(data.test):
         splits["training"] = data.train
     found = {name: model.likelihood(rows) for name, rows in splits.items() if len(rows)}
+    if next(iter(found.values())).log_z != [*found.values()][-1].log_z:
+        # Later rows contradicted log Z, so the earlier figure was too high.
+        found = {name: model.likelihood(splits[name]) for name in found}
     if not all(math.isfinite(likelihood.mean) for likelihood in found.values()):
         raise FloatingPointError(f"{model.name} gives a row no finite log-probability.")
-    test, log_z = found.get("test"), [*found.values()][-1].log_z  # rows can reopen it
+    test, log_z = found.get("test"), [*found.values()][-1].log_z
     record = {
         "format": FORMAT,
         "model": model.name,

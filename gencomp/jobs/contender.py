@@ -101,11 +101,13 @@ class Contender:
             options = options | {"epochs": math.ceil(resolved.epochs / shortening)}
             options |= {"restarts": 1} if hasattr(resolved, "restarts") else {}
         model, contest = self.model.unfitted(**options), self.contest
-        config = contest.config | {"budget": budget, "seed": seed}
+        config: Config = contest.config | {"budget": budget, "seed": seed}
         if data is contest.data and is_final:
             return Run(model, data, config)
         if not is_final:
             config["ais"] = read_conf("recipe/quick")["ais"]
+            effort = config["evaluation"].get("effort") or 1
+            config["evaluation"] = config["evaluation"] | {"effort": effort / STEP}
         # The refit has no validation rows, so the folds must do without early stopping too.
         return Trial(model, data, config, stops_early=not contest.folds)
 

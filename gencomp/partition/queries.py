@@ -57,7 +57,9 @@ class _Annealed(NamedTuple):
 def are_cheap(listing: Listing, effort: float) -> Tensor:
     """(rows,): whether each is worth listing. The cheapest come first."""
     costs, order = listing.costs.sort(stable=True)
-    is_cheap = (costs <= LISTED_A_ROW * effort) | (costs.cumsum(dim=0) <= LISTED_IN_ALL * effort)
+    shared = (listing.lists_hidden[order].cumsum(dim=0) > 0).double() * listing.shared_cost
+    totals = costs.cumsum(dim=0) + shared
+    is_cheap = (costs <= LISTED_A_ROW * effort) | (totals <= LISTED_IN_ALL * effort)
     return is_cheap[order.argsort()].to(listing.rows.values.device)
 
 

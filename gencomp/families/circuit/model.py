@@ -45,7 +45,7 @@ class Circuit(Model[CircuitOptions]):
         return circuit
 
     def sizing(self, problem: Problem, asked: CircuitOptions) -> dict[str, Any]:
-        return training.em_defaults(problem, 1500) | {"shrinkage": problem.by_rows(5, 0)}
+        return training.em_defaults(problem, asked, 1500) | {"shrinkage": problem.by_rows(5, 0)}
 
     def start(self, rows: Batch) -> HandBuiltNetwork:
         if not self.is_fitted or self.distribution.layout.n_variables != rows.shape[1]:

@@ -8,7 +8,8 @@ from gencomp.circuits.regions import Region, count_parameters
 from gencomp.circuits.splitting import Split, random_splits
 from gencomp.common.memory import require_room
 from gencomp.families.circuit.distribution import BYTES_A_PARAMETER, leaf_costs
-from gencomp.families.circuit.training import em_defaults
+from gencomp.families.circuit.options import CircuitOptions
+from gencomp.families.circuit.training import em_defaults, takes_plain_em
 from gencomp.models.options import ModelOptions
 from gencomp.models.recipes import Problem, ramp
 from gencomp.rows.schema import Schema
@@ -57,7 +58,7 @@ class Replicas(Generic[Options]):
         return widths(width) | {"n_replicas": n_replicas}
 
 
-def shallow_em_defaults(problem: Problem) -> dict[str, Any]:
+def shallow_em_defaults(problem: Problem, asked: CircuitOptions) -> dict[str, Any]:
     """Leaves over many variables lose a row for good once one noisy step has ruled it out.
 
     So long and wide data gets large batches, no momentum, and some shrinkage all the same.
@@ -67,8 +68,8 @@ def shallow_em_defaults(problem: Problem) -> dict[str, Any]:
     def towards(usual: float, steadiest: float) -> float:
         return round((1 - steady) * usual + steady * steadiest, 4)
 
-    usual = em_defaults(problem, most_updates=1500)
-    if problem.is_tiny:
+    usual = em_defaults(problem, asked, most_updates=1500)
+    if takes_plain_em(problem, asked):
         return usual | {"shrinkage": SHRINKAGE}
     updates = towards(min(1500, max(600, problem.n_rows // 16)), 700)
     return (

@@ -21,10 +21,15 @@ PLAIN_EM = {"batch_size": OFF, "step_size": 1, "last_step_size": 1, "momentum": 
 WORTH = 6
 
 
-def em_defaults(problem: Problem, most_updates: int) -> dict[str, Any]:
+def takes_plain_em(problem: Problem, asked: CircuitOptions) -> bool:
+    """Whole steps would be too noisy on batches, and Adam needs more updates."""
+    return problem.is_tiny and not asked.batch_size and asked.optimizer == "em"
+
+
+def em_defaults(problem: Problem, asked: CircuitOptions, most_updates: int) -> dict[str, Any]:
     updates = min(most_updates, max(600, problem.n_rows // 16))
     usual = problem.batching(updates, problem.by_rows(512, 1024))
-    if problem.is_tiny:
+    if takes_plain_em(problem, asked):
         usual = PLAIN_EM | {"epochs": math.ceil(problem.lengths.get("updates", updates) / WORTH)}
     return usual | {
         "patience": 20,

@@ -39,7 +39,7 @@ class DeepSPN(Model[DeepOptions]):
 
     def sizing(self, problem: Problem, asked: DeepOptions) -> dict[str, Any]:
         return (
-            training.em_defaults(problem, most_updates=3000)
+            training.em_defaults(problem, asked, most_updates=3000)
             | {"max_parameters": problem.ceiling, "alpha": problem.by_rows(0.1, 0.01)}
             | ({"region_graph": "spatial"} if problem.schema.image_shape else {})
         )

@@ -38,7 +38,7 @@ class RATSPN(Model[RATOptions]):
     def sizing(self, problem: Problem, asked: RATOptions) -> dict[str, Any]:
         for_adam = {"start": "noise", "batch_size": 100, "epochs": 200}
         return (
-            shallow_em_defaults(problem)
+            shallow_em_defaults(problem, asked)
             | Replicas(_network, problem.schema, asked).within(problem.ceiling)
             | (for_adam if asked.optimizer == "adam" else {})
         )

@@ -36,7 +36,7 @@ class SPN(Model[SPNOptions]):
 
     def sizing(self, problem: Problem, asked: SPNOptions) -> dict[str, Any]:
         return (
-            shallow_em_defaults(problem)
+            shallow_em_defaults(problem, asked)
             | Replicas(_network, problem.schema, asked).within(problem.ceiling)
             | ({"region_graph": "spatial"} if problem.schema.image_shape else {})
             | ({"batch_size": 64} if asked.optimizer == "adam" else {})
