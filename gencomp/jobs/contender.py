@@ -106,8 +106,6 @@ class Contender:
             return Run(model, data, config)
         if not is_final:
             config["ais"] = read_conf("recipe/quick")["ais"]
-            effort = config["evaluation"].get("effort") or 1
-            config["evaluation"] = config["evaluation"] | {"effort": effort / STEP}
         # The refit has no validation rows, so the folds must do without early stopping too.
         return Trial(model, data, config, stops_early=not contest.folds)
 

@@ -54,7 +54,7 @@ class Listing:
         self.lists_hidden = by_hidden < by_completions
         self.costs = by_hidden.minimum(by_completions)  # in terms of an enumeration
         # Making the hidden states costs as much for one row as for all.
-        self.shared_cost = n_states * (3 * n_hidden + 2 * n_visible)
+        self.shared_cost = n_states * (12 * n_hidden + 2 * n_visible)
 
     def log_sums(self) -> Tensor:
         """log Σ exp(-E(v, h)) over the hidden units and each row's missing values."""
