@@ -25,5 +25,5 @@ presets:
     bm: &brief {updates: 1200, n_chains: 256, k: 4, learning_rate: 0.012, balancing_rounds: 3}
     rbm: {<<: *brief, updates: 2500, learning_rate: 0.01}
     pairwise: {k: 4}
-    autoregressive:
-      {updates: 300, n_hidden: 64, n_channels: 16, n_layers: 1, radius: 2, learning_rate: 0.04, dropout: 0}
+    autoregressive:  # one whole epoch
+      {updates: 422, n_hidden: 64, n_channels: 16, n_layers: 1, radius: 2, learning_rate: 0.04, dropout: 0}
