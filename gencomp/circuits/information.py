@@ -163,7 +163,7 @@ def conditional_information(rows: Batch) -> np.ndarray:
     partial.mul_(scale).mul_(scale[:, None])
     counts = indicators.variables.bincount()
     for end, count in zip(counts.cumsum(dim=0).tolist(), counts.tolist(), strict=True):
-        if count > 1:  # whitened, a variable's indicators no longer depend on their order
+        if count > 1:  # whitened, a variable's indicators do not depend on their order
             block = slice(end - count, end)
             whitening = torch.linalg.inv(torch.linalg.cholesky(partial[block, block]))
             partial[block] = whitening @ partial[block]

@@ -15,6 +15,11 @@ def listed(texts: Sequence[str], most: int = 6) -> str:
     return shown + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
+def joined(words: Sequence[str]) -> str:
+    """As "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
 def setting(key: str, *items: str) -> str:
     """`data.KEY=[ITEM,...]`, quoted so that it can be pasted into a shell."""
     words = (

@@ -7,6 +7,7 @@ import torch
 
 from gencomp.common.chunks import spread
 from gencomp.common.seeds import stream
+from gencomp.data.messages import joined
 from gencomp.evaluation.ranking import Repeats, difference, is_within, tie_margin
 from gencomp.models.capabilities import Gaps, Marginals
 from gencomp.models.model import Model
@@ -41,10 +42,10 @@ def verdict(
     unranked = [entry["model"] for entry in ranking if not entry["rank"]]
     remarks = []
     if unranked:
-        remarks.append(f"Not ranked, because a check of the figure failed: {_listed(unranked)}.")
+        remarks.append(f"Not ranked, because a check of the figure failed: {joined(unranked)}.")
     if growing:
         remarks.append(
-            f"Still gaining at the largest size tried: {_listed(growing)}. A larger `budget` may "
+            f"Still gaining at the largest size tried: {joined(growing)}. A larger `budget` may "
             "change the ranking."
         )
     if not ranked:
@@ -89,7 +90,7 @@ def _on_the_best(
     text = f"The best model is {best}, with {size(best)} and a log-likelihood of {score}."
     if len(tied) > 1:
         ties = "ties" if len(tied) == 2 else "tie"
-        text += f" Within {margin:.1f} standard errors, {_listed(tied[1:])} {ties} with it."
+        text += f" Within {margin:.1f} standard errors, {joined(tied[1:])} {ties} with it."
         return f"{text} Of the models that tie, the smallest is {smallest}, with {size(smallest)}."
     if others:
         name, second = others[0]
@@ -119,7 +120,7 @@ def _on_exactness(
 
 def _on_time(seconds: dict[str, float]) -> str:
     times = [f"{_duration(own)} with {name}" for name, own in seconds.items()]
-    return f" Filling in half of a row takes {_listed(times)}." if times else ""
+    return f" Filling in half of a row takes {joined(times)}." if times else ""
 
 
 def _duration(seconds: float) -> str:
@@ -131,7 +132,3 @@ def _nats(gap: dict[str, Any]) -> str:
     error = gap["standard_error"]
     decimals = 3 if error is not None and error < 0.01 else 2
     return f"{gap['mean']:.{decimals}f}{'' if error is None else f' ± {error:.{decimals}f}'} nats"
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))

@@ -9,6 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from gencomp.common.chunks import spread
+from gencomp.data.messages import joined
 from gencomp.data.splits import Splits
 from gencomp.evaluation.associations import associations
 from gencomp.evaluation.latent_classes import Traits, class_traits
@@ -21,7 +22,7 @@ from gencomp.reporting.samples import samples_section
 from gencomp.reporting.style import Chart
 from gencomp.reporting.tables import Table
 from gencomp.reporting.unlikely import unlikely_section
-from gencomp.reporting.words import joined, name_of, percent, shortened, value_of
+from gencomp.reporting.words import name_of, percent, shortened, value_of
 from gencomp.rows.batch import Batch
 from gencomp.rows.schema import Schema
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gencomp.common.settings import UnsuitedError
+from gencomp.data.messages import joined
 from gencomp.data.splits import Splits
 from gencomp.evaluation.resemblance import Resemblance, resemblance, sums_ones
 from gencomp.evaluation.stored import COLUMNS
@@ -18,7 +19,7 @@ from gencomp.reporting.pictures import as_images, grid
 from gencomp.reporting.report import Section
 from gencomp.reporting.style import Chart
 from gencomp.reporting.tables import Table
-from gencomp.reporting.words import joined, percent
+from gencomp.reporting.words import percent
 from gencomp.rows.schema import Schema
 
 TITLE = "Can samples stand in for the data?"

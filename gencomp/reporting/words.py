@@ -12,10 +12,6 @@ def shortened(text: str) -> str:
     return text if len(text) <= LONGEST else f"{text[: LONGEST // 2]}…{text[1 - LONGEST // 2 :]}"
 
 
-def joined(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
 def name_of(schema: Schema, variable: int) -> str:
     prefix = "site " if schema.alphabet else "" if schema.named else "column "
     return prefix + shortened(schema.variables[variable].name)
